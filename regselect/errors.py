@@ -1,0 +1,54 @@
+"""The package's exception and warning, and the wording that their messages share."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+class SelectionError(ValueError):
+    """The formula, data or options cannot be used. The message names the cause and the remedy."""
+
+
+class SelectionWarning(UserWarning):
+    """A search was cut short, so its result is the best found and not a proven optimum."""
+
+
+def listing(items: Sequence[Any], most: int = 8) -> str:
+    """The first few items, separated by commas."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    folded = {candidate.strip().casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        hint = did_you_mean(str(value), [choice for choice in choices if isinstance(choice, str)])
+        raise SelectionError(f"{name}={value!r} is not known.{hint} Use {', '.join(map(repr, choices))}.")
+
+
+def check_integer(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SelectionError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_number(name: str, value: Any, low: float, high: float = math.inf, *, closed: bool = False) -> None:
+    if not isinstance(value, bool) and isinstance(value, Real):
+        number = float(value)
+        if low < number < high or (closed and number in (low, high)):
+            return
+    span = f"between {low:g} and {high:g}" if high < math.inf else f"above {low:g}"
+    raise SelectionError(f"{name} must be a number {span}{' inclusive' * closed}, not {value!r}.")

@@ -1,0 +1,193 @@
+"""Eight floats as one value, for kernels.
+
+The searches spend their time in loops of 20 to 200 elements, too short for the compiler's own
+vectoriser, whose set-up and scalar remainder cost more than the loop. Each function here states
+its meaning in NumPy, which is what runs under ``NUMBA_DISABLE_JIT=1``, and is lowered to one
+vector instruction (or two or four, on processors with narrower registers).
+
+Numba's cache does not notice edits to this file: delete ``__pycache__`` after one.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from ..arrays import Floats
+from .jit import inlined
+
+LANES = 8
+TAG_MASK = 0xFFFF
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(64), LANES)
+_INT32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _DOUBLES)
+
+
+_lanes = _Lanes()
+
+
+def _lowered(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Give a Python function a compiled form. `emit` takes the IR builder and the arguments' IR values."""
+
+    def accept(*given: Any) -> Any:
+        fits = all(isinstance(kind, wanted) for kind, wanted in zip(given, arguments))
+        return result if fits else None
+
+    typers = [lambda a: accept(a), lambda a, b: accept(a, b), lambda a, b, c: accept(a, b, c)]
+    typers.append(lambda a, b, c, d: accept(a, b, c, d))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        plain = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args, values)
+        ]
+        emitted = emit(builder, *plain)
+        return context.get_dummy_value() if result is types.none else emitted
+
+    def register(function: Any) -> Any:
+        type_callable(function)(lambda context: typers[len(arguments) - 1])
+        lower_builtin(function, *arguments)(lower)
+        return function
+
+    return register
+
+
+def _address(builder: Any, data: Any, start: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [start]), _DOUBLES.as_pointer())
+
+
+def _repeat(builder: Any, value: Any) -> Any:
+    vector = ir.VectorType(value.type, LANES)(ir.Undefined)
+    first = builder.insert_element(vector, value, _INT32(0))
+    return builder.shuffle_vector(first, vector, ir.VectorType(_INT32, LANES)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values, **options)
+
+
+def _emit_head(builder: Any, data: Any, start: Any, length: Any) -> Any:
+    mask = builder.icmp_signed("<", _WORDS(list(range(LANES))), _repeat(builder, length))
+    address = _address(builder, data, start)
+    return _call(builder, "llvm.masked.load.v8f64.p0", _DOUBLES, address, _INT32(8), mask, _DOUBLES(None))
+
+
+def _emit_store_head(builder: Any, data: Any, start: Any, length: Any, value: Any) -> Any:
+    mask = builder.icmp_signed("<", _WORDS(list(range(LANES))), _repeat(builder, length))
+    address = _address(builder, data, start)
+    return _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), value, address, _INT32(8), mask)
+
+
+def _emit_tagged(builder: Any, value: Any, start: Any) -> Any:
+    tags = builder.sub(_WORDS([TAG_MASK - lane for lane in range(LANES)]), _repeat(builder, start))
+    high = builder.and_(builder.bitcast(value, _WORDS), _WORDS([~TAG_MASK] * LANES))
+    return builder.bitcast(builder.or_(high, tags), _DOUBLES)
+
+
+def _emit_total(builder: Any, value: Any) -> Any:
+    zero = ir.DoubleType()(-0.0)
+    return _call(builder, "llvm.vector.reduce.fadd.v8f64", zero.type, zero, value, fastmath=["reassoc"])
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
+
+
+for _operator, _instruction in [
+    (operator.add, "fadd"),
+    (operator.sub, "fsub"),
+    (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
+]:
+    _lowered(_lanes, (_Lanes, _Lanes), _arithmetic(_instruction))(_operator)
+
+_AT = (types.Array, types.Integer)
+
+
+@_lowered(_lanes, _AT, lambda builder, data, start: builder.load(_address(builder, data, start), align=8))
+def load(array: Floats, start: int) -> Floats:
+    """Eight elements of a contiguous array, from a flat position."""
+    return array.reshape(-1)[start : start + LANES].copy()
+
+
+@_lowered(types.none, (*_AT, _Lanes), lambda b, data, at, value: b.store(value, _address(b, data, at), align=8))
+def store(array: Floats, start: int, value: Floats) -> None:
+    array.reshape(-1)[start : start + LANES] = value
+
+
+@_lowered(_lanes, (*_AT, types.Integer), _emit_head)
+def load_head(array: Floats, start: int, length: int) -> Floats:
+    """As `load`, with zeros after the first `length` elements."""
+    return np.pad(array.reshape(-1)[start : start + length], (0, LANES - length))
+
+
+@_lowered(types.none, (*_AT, types.Integer, _Lanes), _emit_store_head)
+def store_head(array: Floats, start: int, length: int, value: Floats) -> None:
+    array.reshape(-1)[start : start + length] = value[:length]
+
+
+@_lowered(_lanes, (types.Float,), _repeat)
+def splat(value: float) -> Floats:
+    return np.full(LANES, value)
+
+
+@_lowered(types.float64, (_Lanes,), _emit_total)
+def total(value: Floats) -> float:
+    return float(value.sum())
+
+
+@_lowered(_lanes, (_Lanes,) * 4, lambda ir, a, b, yes, no: ir.select(ir.fcmp_ordered(">", a, b), yes, no))
+def above(a: Floats, b: Floats, yes: Floats, no: Floats) -> Floats:
+    return np.where(a > b, yes, no)
+
+
+@_lowered(_lanes, (_Lanes, types.Integer), _emit_tagged)
+def tagged(value: Floats, start: int) -> Floats:
+    """Non-negative values made distinct, by putting their positions in their last bits. Earlier is larger."""
+    tags = TAG_MASK - start - np.arange(LANES)
+    return ((value.view(np.int64) & ~TAG_MASK) | tags).view(np.float64)
+
+
+@inlined
+def dot(x: Floats, i: int, y: Floats, j: int, length: int) -> float:
+    """The inner product of `length` elements of x and y, from the flat positions i and j."""
+    even, odd = splat(0.0), splat(0.0)
+    k = 0
+    while k + 2 * LANES <= length:
+        even = even + load(x, i + k) * load(y, j + k)
+        odd = odd + load(x, i + k + LANES) * load(y, j + k + LANES)
+        k += 2 * LANES
+    if k + LANES <= length:
+        even = even + load(x, i + k) * load(y, j + k)
+        k += LANES
+    return total(even + odd + load_head(x, i + k, length - k) * load_head(y, j + k, length - k))
+
+
+@inlined
+def axpy(a: float, x: Floats, i: int, y: Floats, j: int, length: int) -> None:
+    """Add a times `length` elements of x to those of y, from the flat positions i and j."""
+    scale = splat(a)
+    k = 0
+    while k + LANES <= length:
+        store(y, j + k, load(y, j + k) + scale * load(x, i + k))
+        k += LANES
+    rest = length - k
+    store_head(y, j + k, rest, load_head(y, j + k, rest) + scale * load_head(x, i + k, rest))

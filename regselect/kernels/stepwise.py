@@ -1,0 +1,270 @@
+"""One orthogonal factorisation that terms enter and leave.
+
+Row j of W is column j of [X y], in a basis whose first k coordinates span the model. So the rest of a
+row is that column's residual, and adding a column is one reflection of those later coordinates.
+Row i of T is the dual vector of the model's i-th column (T is the inverse of the model's block of W),
+so its coefficient is T[i] . W[y], and dropping it is one reflection of the first k coordinates.
+Nothing is squared, so the accuracy is that of a QR factorisation.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..arrays import Bools, Floats, Ints
+from .jit import helper, kernel
+from .lanes import axpy, dot
+
+OUT, BASIC, ALIASED = 0, 1, 2
+ADD, DROP = 1, 2
+TIE = 1e-11
+# An aliased column's coordinates carry the rounding error of the whole model, so it needs a clear
+# residual before it stands in for a column that leaves.
+REVIVAL = 1e-7
+
+
+class State(NamedTuple):
+    W: Floats
+    T: Floats
+    coefs: Floats  # of the basic columns
+    noise: Floats  # row 0: each column's rounding error; row 1: that of its residual
+    scratch: Floats
+    slots: Ints  # row 0: each column's status; row 1: its slot, if basic; row 2: each slot's column
+    counts: Ints  # the rank k, the steps recorded, and the moves allowed
+    starts: Ints  # of each term's columns
+    needs: Ints  # pairs of an interaction and one of its margins
+    forced: Bools
+    inside: Bools
+    change: Floats  # in RSS, if the term moved; nan if it may not
+    width: Ints  # the change in rank
+
+
+@helper
+def _mirror(u: Floats, at: int, length: int, axis: int) -> float:
+    """Turn the vector into the unit normal of the mirror that maps it onto an axis. Return its image."""
+    image = -math.copysign(math.sqrt(dot(u, at, u, at, length)), u.flat[at + axis])
+    u.flat[at + axis] -= image
+    scale = 1.0 / math.sqrt(dot(u, at, u, at, length))
+    for i in range(at, at + length):
+        u.flat[i] *= scale
+    return image
+
+
+@helper
+def _enter(s: State, j: int, least: float) -> None:
+    """Put column j in the model. It joins the basis if its residual's norm is above `least`."""
+    W, T, k = s.W, s.T, s.counts[0]
+    p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
+    at = j * r + k
+    if k == cap or dot(W, at, W, at, r - k) <= least * least:
+        s.slots[0, j] = ALIASED
+        return
+    s.slots[0, j], s.slots[1, j], s.slots[2, k] = BASIC, k, j
+    if dot(W, at + 1, W, at + 1, r - k - 1) > 0.0:  # else the column lies on its axis already
+        image = _mirror(W, at, r - k, k - k)
+        for c in range(p + 1):
+            if s.slots[0, c] != BASIC:
+                axpy(-2.0 * dot(W, at, W, c * r + k, r - k), W, at, W, c * r + k, r - k)
+        for i in range(k, r):
+            W[j, i] = 0.0
+        W[j, k] = image
+    inverse = 1.0 / W[j, k]
+    for c in range(p):
+        s.noise[1, c] += abs(W[c, k] * inverse) * s.noise[0, j]
+    for i in range(k):
+        T[i, k] = -dot(T, i * cap, W, j * r, k) * inverse
+        T[k, i] = 0.0
+        s.coefs[i] += T[i, k] * W[p, k]
+    T[k, k] = inverse
+    s.coefs[k] = inverse * W[p, k]
+    s.counts[0] = k + 1
+
+
+@helper
+def _leave(s: State, j: int) -> None:
+    """Take the basic column j out of the model."""
+    W, T, k = s.W, s.T, s.counts[0]
+    p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
+    slot, last = s.slots[1, j], k - 1
+    for i in range(k):
+        T[slot, i], T[last, i] = T[last, i], T[slot, i]
+    s.slots[2, slot] = s.slots[2, last]
+    s.slots[1, s.slots[2, slot]] = slot
+    at = last * cap
+    _mirror(T, at, k, last)
+    for c in range(p + 1):
+        if c == p or s.slots[0, c] == ALIASED or s.counts[2] & ADD:  # only these are read again
+            axpy(-2.0 * dot(T, at, W, c * r, k), T, at, W, c * r, k)
+    for i in range(last):
+        axpy(-2.0 * dot(T, at, T, i * cap, k), T, at, T, i * cap, k)
+        s.coefs[i] = dot(T, i * cap, W, p * r, last)
+    s.slots[0, j] = OUT
+    s.counts[0] = last
+
+
+@helper
+def _extend(Q: Floats, first: int, rank: int, length: int, least: float) -> int:
+    """Orthonormalise row `rank` of Q against the rows from `first`. Return the rank that results."""
+    r = Q.shape[1]
+    for _ in range(2):
+        for i in range(first, rank):
+            axpy(-dot(Q, i * r, Q, rank * r, length), Q, i * r, Q, rank * r, length)
+    norm = math.sqrt(dot(Q, rank * r, Q, rank * r, length))
+    if norm <= least:
+        return rank
+    for i in range(length):
+        Q[rank, i] /= norm
+    return rank + 1
+
+
+@helper
+def _price_adding(s: State, t: int) -> None:
+    W, Q, k = s.W, s.scratch, s.counts[0]
+    p, r = W.shape[0] - 1, W.shape[1]
+    rank, gain = k - k, 0.0
+    if s.starts[t + 1] - s.starts[t] == 1:
+        j = s.starts[t]
+        norm = dot(W, j * r + k, W, j * r + k, r - k)
+        if norm > s.noise[1, j] * s.noise[1, j]:
+            along = dot(W, j * r + k, W, p * r + k, r - k)
+            rank, gain = 1, along * along / norm
+    else:
+        for j in range(s.starts[t], s.starts[t + 1]):
+            for i in range(r - k):
+                Q[rank, i] = W[j, k + i]
+            rank = _extend(Q, k - k, rank, r - k, s.noise[1, j])
+        for i in range(rank):
+            along = dot(Q, i * r, W, p * r + k, r - k)
+            gain += along * along
+    s.change[t], s.width[t] = -gain, rank
+
+
+@helper
+def _price_dropping(s: State, t: int, aliases: bool) -> None:
+    W, T, Q, k = s.W, s.T, s.scratch, s.counts[0]
+    p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
+    if s.starts[t + 1] - s.starts[t] == 1 and not aliases:
+        slot = s.slots[1, s.starts[t]]
+        s.change[t], s.width[t] = s.coefs[slot] * s.coefs[slot] / dot(T, slot * cap, T, slot * cap, k), -1
+        return
+    # The model loses the span of the term's dual vectors, less what other terms' aliased columns restore.
+    lost = k - k
+    for j in range(s.starts[t], s.starts[t + 1]):
+        if s.slots[0, j] == BASIC:
+            for i in range(k):
+                Q[lost, i] = T[s.slots[1, j], i]
+            lost = _extend(Q, k - k, lost, k, 0.0)
+    rank = lost
+    for j in range(p + 1):
+        if j == p or (s.slots[0, j] == ALIASED and not s.starts[t] <= j < s.starts[t + 1]):
+            for i in range(lost):
+                Q[rank, i] = dot(Q, i * r, W, j * r, k)
+            if j < p:
+                rank = _extend(Q, lost, rank, lost, REVIVAL + s.noise[1, j])
+    _extend(Q, lost, rank, lost, math.inf)
+    s.change[t], s.width[t] = dot(Q, rank * r, Q, rank * r, lost), rank - 2 * lost
+
+
+@kernel
+def price(s: State) -> float:
+    """Fill in the change in RSS and rank of every move that is allowed. Return the present RSS."""
+    k, p, r = s.counts[0], s.W.shape[0] - 1, s.W.shape[1]
+    for t in range(len(s.inside)):
+        allowed = s.counts[2] & (DROP if s.inside[t] else ADD) and not s.forced[t]
+        s.change[t] = 0.0 if allowed else math.nan
+    for e in range(len(s.needs)):
+        term, margin = s.needs[e, 0], s.needs[e, 1]
+        if s.inside[term]:
+            s.change[margin] = math.nan
+        if not s.inside[margin]:
+            s.change[term] = math.nan
+    aliases = k < 0
+    for j in range(p):
+        aliases |= s.slots[0, j] == ALIASED
+    for t in range(len(s.inside)):
+        if s.change[t] == 0.0:
+            if s.inside[t]:
+                _price_dropping(s, t, aliases)
+            else:
+                _price_adding(s, t)
+    return dot(s.W, p * r + k, s.W, p * r + k, r - k)
+
+
+@kernel
+def toggle(s: State, t: int) -> None:
+    """Move term t into the model, or out of it."""
+    s.inside[t] = not s.inside[t]
+    for j in range(s.starts[t], s.starts[t + 1]):
+        if s.inside[t]:
+            _enter(s, j, s.noise[1, j])
+        elif s.slots[0, j] == BASIC:
+            _leave(s, j)
+        else:
+            s.slots[0, j] = OUT
+    if not s.inside[t]:
+        for j in range(s.W.shape[0] - 1):
+            if s.slots[0, j] == ALIASED:
+                _enter(s, j, REVIVAL + s.noise[1, j])
+
+
+@kernel
+def fill(s: State, terms: Ints, skip_redundant: bool) -> None:
+    """Add the terms in turn. Optionally leave out those that add no direction and are no term's margin."""
+    for t in terms:
+        k = s.counts[0]
+        if not s.inside[t]:
+            toggle(s, t)
+            redundant = skip_redundant and s.counts[0] == k and not s.forced[t]
+            for e in range(len(s.needs) if redundant else 0):
+                redundant &= s.needs[e, 1] != t
+            if redundant:
+                s.inside[t] = False
+                for j in range(s.starts[t], s.starts[t + 1]):
+                    s.slots[0, j] = OUT
+
+
+@helper
+def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float, largest: int) -> int:
+    """The move with the lowest score, max(RSS, floor) slope[rank] + level[rank], or -1."""
+    k = s.counts[0]
+    best, best_score, best_rank = -1, math.inf, k
+    if s.counts[2] == ADD | DROP and k <= largest:
+        best_score = max(rss, floor) * slope[k] + level[k]  # a hybrid search may stay where it is
+    else:
+        best_rank = len(slope)
+    for t in range(len(s.inside)):
+        rank = k + s.width[t]
+        if math.isnan(s.change[t]) or (not s.inside[t] and (rank == k or rank > largest)):
+            continue
+        if s.inside[t] and rank == k:
+            best, best_score, best_rank = t, -math.inf, k  # a term that adds nothing goes first
+            continue
+        score = max(rss + s.change[t], floor) * slope[rank] + level[rank]
+        # On a tie the smaller model wins, and then the one that holds the earlier term.
+        favoured = rank < best_rank or (rank == best_rank and s.inside[t] and best >= 0)
+        if score < best_score * (1.0 - TIE) or (favoured and score <= best_score * (1.0 + TIE)):
+            best, best_score, best_rank = t, score, rank
+    if best < 0 and s.counts[2] == ADD:
+        for e in range(len(s.needs)):  # a margin that adds nothing may still open the way to an interaction
+            margin = s.needs[e, 1]
+            if not math.isnan(s.change[margin]) and s.width[margin] == 0:
+                return margin
+    return best
+
+
+@kernel
+def walk(s: State, slope: Floats, level: Floats, floor: float, largest: int, log: Floats, coefs: Floats) -> int:
+    """Record the model, then make the best move, once for each row of the log.
+
+    A row of the log is the RSS, the rank and the term then moved, -1 at the end of the path; `coefs`
+    gets the model's columns and coefficients. Return the number of rows written.
+    """
+    for step in range(len(log)):
+        rss = price(s)
+        t = _best_move(s, rss, slope, level, floor, largest)
+        log[step, 0], log[step, 1], log[step, 2] = rss, s.counts[0], t
+        for i in range(s.counts[0]):
+            coefs[step, s.slots[2, i]] = s.coefs[i]
+        if t < 0:
+            return step + 1
+        toggle(s, t)
+    return len(log)

@@ -1,0 +1,359 @@
+"""Exact best-subset search: a dropping tree with bounds, and an adding tree for a few columns out of many.
+
+Both keep their stack in the caller's arrays and return after a budget of nodes, so that the caller can
+stop, share out or resume them. Neither decides between models that rounding could confuse: they report
+every model that may be among the best, and the caller refits those.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..arrays import Bools, Floats, Ints
+from .jit import helper, inlined, kernel
+from .lanes import LANES, above, axpy, load, splat, store, tagged
+
+CYCLE = 60  # sizes that free terms can sum to are tracked modulo this, which keeps any small common divisor
+EVERY_SIZE = (1 << CYCLE) - 1
+
+
+class Board(NamedTuple):
+    """What a model must beat. Its score is max(RSS, floor) slope[size] + level[size]."""
+
+    limit: Floats  # by size: the RSS above which no model matters. Threads share it: any value written is valid
+    slope: Floats
+    level: Floats
+    contest: Ints  # by size: the row of `leaders` in which that size competes
+    leaders: Floats  # upper bounds on the best scores that this thread has seen, in rising order
+    found: Bools  # the columns of each model reported
+    found_rss: Floats  # a lower bound on its RSS
+    found_size: Ints
+    filled: Ints
+    floor: float
+
+
+@helper
+def _report(board: Board, size: int, low: float, high: float) -> int:
+    """Enter a model whose RSS lies between low and high. Return the row of `found` that is to hold it."""
+    leaders = board.leaders[board.contest[size]]
+    score = max(high, board.floor) * board.slope[size] + board.level[size]
+    i = len(leaders) - 1
+    if score < leaders[i]:
+        while i > 0 and leaders[i - 1] > score:
+            leaders[i] = leaders[i - 1]
+            i -= 1
+        leaders[i] = score
+        for other in range(len(board.limit)):
+            if board.contest[other] == board.contest[size]:
+                limit = (leaders[len(leaders) - 1] - board.level[other]) / board.slope[other]
+                if limit < board.limit[other]:
+                    # Nothing beats an exact fit, and all of its supersets tie with it.
+                    board.limit[other] = limit if limit > 1.000001 * board.floor else -1.0
+    row = board.filled[0]
+    board.found_rss[row], board.found_size[row] = low, size
+    board.filled[0] = row + 1
+    return row
+
+
+# Rows of Dropping.nodes, and of Dropping.children.
+NEXT, FIRST, FIXED, FREE, PIVOTS, TOP = range(6)
+ORDER, REACH = range(2)
+
+
+class Dropping(NamedTuple):
+    """A node is a model, some of whose columns are fixed. Its subtree drops every subset of the others.
+
+    With b the coefficients and H the inverse cross-products, dropping column j costs b_j^2 / H_jj. A node
+    sorts its free columns by falling cost; child i fixes those before the i-th and drops the i-th's term.
+    H is never updated. A node needs only its diagonal, and the one row that leads to it, which is that
+    row of the root's H less the rank-one terms in L: a left-looking Cholesky factorisation.
+    """
+
+    H: Floats  # padded with zeros to a multiple of LANES, as are all rows below
+    spread: Floats  # 1 / D, where D - H is positive semidefinite: dropping a set costs sum(b^2 / D) or more
+    width: Ints  # of the term that starts at each column; 0 inside a term
+    wide: Ints  # the first columns of the terms that have several
+    needs: Ints  # pairs of first columns: an interaction, and one of its margins
+    L: Floats
+    gone: Ints  # the column that each row of L dropped
+    b: Floats  # by depth, as are the next five
+    band: Floats  # band[depth, k, j] is H[j, j + k]
+    rank: Floats  # each free column's place in the order; -1 for the others
+    excess: Floats  # RSS above the root's: of the node (column 0), and at least, of each child
+    children: Ints  # the free columns in order; how many of them each child's subtree may still keep
+    nodes: Ints
+    scratch: Floats
+    block: Floats
+    depth: Ints  # and whether the root has been visited
+    rss: float
+    slack: float  # the relative error that an RSS may have
+
+
+COST, SHARE, KEYS, SHARES, PLACE, SORTED, ROOM, TAIL = range(8)
+
+
+@inlined
+def _pivot(s: Dropping, source: int, d: int, j: int) -> None:
+    """Drop column j from the model at depth `source`, which gives the one at depth d."""
+    H, L, b, band = s.H, s.L, s.b, s.band
+    w, k, bands = H.shape[1], s.nodes[d, PIVOTS], band.shape[1]
+    scale = 1.0 / math.sqrt(band[source, 0, j])
+    step = b[source, j] * scale
+    c = 0
+    while c < w:  # four blocks at a time, so that four sums are in flight
+        c1, c2, c3 = min(c + LANES, w - LANES), min(c + 2 * LANES, w - LANES), min(c + 3 * LANES, w - LANES)
+        r0, r1, r2, r3 = load(H, j * w + c), load(H, j * w + c1), load(H, j * w + c2), load(H, j * w + c3)
+        for at in range(0, k * w, w):
+            a = splat(L.flat[at + j])
+            r0, r1 = r0 - a * load(L, at + c), r1 - a * load(L, at + c1)
+            r2, r3 = r2 - a * load(L, at + c2), r3 - a * load(L, at + c3)
+        store(L, k * w + c, r0 * splat(scale))
+        store(L, k * w + c1, r1 * splat(scale))
+        store(L, k * w + c2, r2 * splat(scale))
+        store(L, k * w + c3, r3 * splat(scale))
+        c += 4 * LANES
+    for c in range(0, w, LANES):
+        row = load(L, k * w + c)
+        store(b, d * w + c, load(b, source * w + c) - splat(step) * row)
+        store(band, d * bands * w + c, load(band, source * bands * w + c) - row * row)
+    for i in range(1, bands):
+        for c in range(0, w, LANES):
+            product = load(L, k * w + c) * load(L, k * w + c + i)
+            store(band, (d * bands + i) * w + c, load(band, (source * bands + i) * w + c) - product)
+    s.gone[k] = j
+    s.nodes[d, PIVOTS] = k + 1
+    s.excess[d, 0] += step * step
+
+
+@helper
+def _price_terms(s: Dropping, d: int) -> None:
+    """Give each column the cost of dropping its term, and each margin the cost of its dearest interaction."""
+    cost, A = s.scratch[COST], s.block
+    for first in s.wide:
+        if s.rank[d, first] >= 0.0:
+            m, joint = s.width[first], 0.0
+            for i in range(m):
+                for j in range(i, m):
+                    A[i, j] = s.band[d, j - i, first + i]
+                A[i, m] = s.b[d, first + i]
+            for i in range(m):  # b' inverse(H) b, by elimination
+                joint += A[i, m] * A[i, m] / A[i, i]
+                for j in range(i + 1, m):
+                    ratio = A[i, j] / A[i, i]
+                    for k in range(j, m + 1):
+                        A[j, k] -= ratio * A[i, k]
+            for i in range(m):
+                cost[first + i] = joint
+    for e in range(len(s.needs)):
+        term, margin = s.needs[e, 0], s.needs[e, 1]
+        if s.rank[d, term] >= 0.0 and cost[term] > cost[margin]:
+            for i in range(s.width[margin]):
+                cost[margin + i] = cost[term]
+
+
+@helper
+def _reachable(s: Dropping, d: int) -> int:
+    """The sizes, modulo CYCLE, that the free terms can sum to, as a set of bits."""
+    sums = 1
+    for i in range(s.nodes[d, FREE]):
+        shift = s.width[s.children[d, ORDER, i]] % CYCLE
+        sums |= ((sums & (EVERY_SIZE >> shift)) << shift) | (sums >> (CYCLE - shift))
+    return sums
+
+
+@inlined
+def _expand(s: Dropping, limit: Floats, d: int) -> None:
+    """Order the node's free columns, and find the children that may hold a model that matters."""
+    X, rank, order, reach = s.scratch, s.rank, s.children[d, ORDER], s.children[d, REACH]
+    w, v, m, fixed = s.H.shape[1], X.shape[1], s.nodes[d, FREE], s.nodes[d, FIXED]
+    zero, one, tiny = splat(0.0), splat(1.0), splat(1e-290)
+    for c in range(0, w, LANES):
+        square = load(s.b, d * w + c) * load(s.b, d * w + c) + tiny
+        store(X, COST * v + c, square / load(s.band, d * s.band.shape[1] * w + c))
+        store(X, SHARE * v + c, tagged(square * load(s.spread, c), c))
+    if len(s.wide) or len(s.needs):
+        _price_terms(s, d)
+    for c in range(0, w, LANES):
+        store(X, COST * v + c, tagged(load(X, COST * v + c), c))
+    for i in range(m):
+        X[KEYS, i], X[SHARES, i] = X[COST, reach[i]], X[SHARE, reach[i]]
+    for c in range(0, w, LANES):  # sort by counting larger values: quadratic, but free of branches
+        cost, share, dearer, larger = load(X, COST * v + c), load(X, SHARE * v + c), zero, zero
+        for i in range(m):
+            dearer = above(splat(X[KEYS, i]), cost, dearer + one, dearer)
+            larger = above(splat(X[SHARES, i]), share, larger + one, larger)
+        store(rank, d * w + c, above(zero, load(rank, d * w + c), zero - one, dearer))
+        store(X, PLACE * v + c, larger)
+    for i in range(m):
+        j = reach[i]
+        order[int(rank[d, j])] = j
+        X[SORTED, int(X[PLACE, j])] = X[SHARES, i]
+
+    # A model that keeps a of the free columns costs at least the (a + 1)-th dearest, and the m - a least shares.
+    sums = _reachable(s, d) if len(s.wide) else EVERY_SIZE
+    rss, stretch = s.rss + s.excess[d, 0], 1.0 + s.slack
+    top, bottom, tail = -1, 0, 0.0
+    for a in range(m - 1, -1, -1):
+        X[TAIL, a] = tail
+        tail += X[SORTED, a]
+        if a <= s.nodes[d, TOP]:
+            room = limit[fixed + a] * stretch - rss
+            if max(X[COST, order[a]], tail) < room and (sums == EVERY_SIZE or sums >> a % CYCLE & 1):
+                top, bottom = max(top, a), a
+                X[ROOM, a] = room
+            else:
+                X[ROOM, a] = -1.0
+    for i in range(top + 1):
+        cost_i, share_i, a = X[COST, order[i]], X[SHARE, order[i]], top
+        while a >= max(i, bottom) and max(cost_i, X[TAIL, a] + share_i) >= X[ROOM, a]:
+            a -= 1
+        reach[i] = a - i if a >= max(i, bottom) and s.width[order[i]] else -1
+        s.excess[d, i + 1] = s.excess[d, 0] + cost_i
+    s.nodes[d, NEXT], s.nodes[d, FIRST] = top, 0
+
+
+@inlined
+def _descend(s: Dropping, d: int, i: int) -> None:
+    """Build child i of the node at depth d, and list its free columns where `_expand` looks for them."""
+    order, free, rank = s.children[d, ORDER], s.children[d + 1, REACH], s.rank
+    w, first = s.H.shape[1], order[i]
+    last = i + s.width[first] - 1
+    s.nodes[d + 1, FIXED] = s.nodes[d, FIXED] + i
+    s.nodes[d + 1, PIVOTS] = s.nodes[d, PIVOTS]
+    s.nodes[d + 1, TOP] = s.children[d, REACH, i]
+    s.excess[d + 1, 0] = s.excess[d, 0]
+    for c in range(0, w, LANES):
+        store(rank, (d + 1) * w + c, above(load(rank, d * w + c), splat(float(last)), splat(0.0), splat(-1.0)))
+    for e in range(len(s.needs)):
+        term = s.needs[e, 0]
+        if s.needs[e, 1] == first and rank[d + 1, term] >= 0.0:
+            for j in range(term, term + s.width[term]):
+                rank[d + 1, j] = -1.0
+    m, source = 0, d
+    for place in range(i, s.nodes[d, FREE]):
+        j = order[place]
+        if rank[d + 1, j] < 0.0:
+            _pivot(s, source, d + 1, j)
+            source = d + 1
+        else:
+            free[m] = j
+            m += 1
+    s.nodes[d + 1, FREE] = m
+
+
+@kernel
+def drop_search(s: Dropping, board: Board, budget: int) -> int:
+    """Visit nodes, cheapest child first, until the tree, the budget or the board is used up. Count them."""
+    d, visited = s.depth[0], 0
+    fresh = s.depth[1] == 0
+    while d >= 0 and visited < budget and board.filled[0] < len(board.found):
+        if fresh:
+            size, rss = s.nodes[d, FIXED] + s.nodes[d, FREE], s.rss + s.excess[d, 0]
+            if s.nodes[d, FREE] <= s.nodes[d, TOP] and rss < board.limit[size] * (1.0 + s.slack):
+                row = _report(board, size, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
+                for j in range(board.found.shape[1]):
+                    board.found[row, j] = True
+                for k in range(s.nodes[d, PIVOTS]):
+                    board.found[row, s.gone[k]] = False
+            _expand(s, board.limit, d)
+            visited += 1
+            fresh = False
+            continue
+        i = s.nodes[d, NEXT]
+        if i < s.nodes[d, FIRST]:
+            d -= 1
+            continue
+        s.nodes[d, NEXT] = i - 1
+        if s.children[d, REACH, i] >= 0:
+            _descend(s, d, i)
+            d += 1
+            fresh = True
+    s.depth[0], s.depth[1] = d, 1
+    return visited
+
+
+class Adding(NamedTuple):
+    """A node is a model, and child t adds a term later than any of its own. No bound prunes this tree.
+
+    R[k] holds the residuals of [X y] on a model's first k independent columns, by modified Gram-Schmidt,
+    so it needs neither full rank nor a fair condition number.
+    """
+
+    R: Floats
+    moments: Floats  # for each level of R: each column's sum of squares, its product with y, and its noise
+    noise: Floats
+    starts: Ints
+    needs: Ints
+    inside: Bools
+    stack: Ints  # by depth: the term to try next, and the rank
+    scratch: Floats
+    depth: Ints
+    fixed: int  # the size of the root
+    stop: int  # the root's children end before this term
+    slack: float
+
+
+@helper
+def _project(s: Adding, k: int, j: int) -> None:
+    """Fill level k + 1 with the residuals of level k on its column j, for the columns after j."""
+    R, M, along = s.R, s.moments, s.scratch
+    r, w, p = R.shape[1], R.shape[2], s.starts[len(s.starts) - 1]
+    start = (j + 1) // LANES * LANES
+    for c in range(start, w):
+        along[c] = 0.0
+    for i in range(r):
+        axpy(R[k, i, j] / M[k, 0, j], R, (k * r + i) * w + start, along, start, w - start)
+    for c in range(start, w):
+        M[k + 1, 0, c], M[k + 1, 1, c] = 0.0, 0.0
+        M[k + 1, 2, c] = M[k, 2, c] + abs(along[c]) * s.noise[j]
+    squares, products = (k + 1) * 3 * w, ((k + 1) * 3 + 1) * w
+    for i in range(r):
+        x, y = splat(R[k, i, j]), splat(R[k, i, p] - along[p] * R[k, i, j])
+        for c in range(start, w, LANES):
+            residual = load(R, (k * r + i) * w + c) - x * load(along, c)
+            store(R, ((k + 1) * r + i) * w + c, residual)
+            store(M, squares + c, load(M, squares + c) + residual * residual)
+            store(M, products + c, load(M, products + c) + residual * y)
+
+
+@kernel
+def add_search(s: Adding, board: Board, budget: int) -> int:
+    """Visit models until the tree, the budget or the board is used up. Count them."""
+    M, terms = s.moments, len(s.inside)
+    p, most = s.starts[terms], len(s.R) - 2
+    d, visited = s.depth[0], 0
+    while d >= 0 and visited < budget and board.filled[0] < len(board.found):
+        t, k = s.stack[d, 0], s.stack[d, 1]
+        if t >= (terms if d else s.stop):
+            d -= 1
+            if d >= 0:
+                s.inside[s.stack[d, 0] - 1] = False
+            continue
+        s.stack[d, 0] = t + 1
+        visited += 1
+        allowed, margin = True, False
+        for e in range(len(s.needs)):
+            allowed &= s.needs[e, 0] != t or s.inside[s.needs[e, 1]]
+            margin |= s.needs[e, 1] == t
+        rank, first, stop = k, s.starts[t], s.starts[t + 1]
+        if not allowed:
+            continue
+        if k + 1 == most and stop - first == 1:  # most models are leaves that can be dismissed unbuilt
+            gain = M[k, 1, first] * M[k, 1, first]
+            if (M[k, 0, p] * (1.0 - s.slack) - board.limit[s.fixed + most]) * M[k, 0, first] > gain:
+                continue
+        for j in range(first, stop):
+            if rank <= most and M[rank, 0, j] > M[rank, 2, j] * M[rank, 2, j]:
+                _project(s, rank, j)
+                rank += 1
+        if rank > most or (rank == k and not margin):
+            continue
+        s.inside[t] = True
+        rss = M[rank, 0, p]
+        if rank > k and rss < board.limit[s.fixed + rank] * (1.0 + s.slack):
+            row = _report(board, s.fixed + rank, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
+            for other in range(terms):
+                board.found[row, s.starts[other]] = s.inside[other]
+        d += 1
+        s.stack[d, 0], s.stack[d, 1] = t + 1 if rank < most else terms, rank
+    s.depth[0] = d
+    return visited
