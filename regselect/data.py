@@ -1,0 +1,176 @@
+"""From a call's formula, frame and row options to a design: the rows that every method then shares."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import splits as schemes
+from .arrays import Ints
+from .design.encoding import Encoding
+from .design.formula import Formula, Term, parse, parse_terms
+from .design.learn import InMemory, Learned, learn
+from .design.table import Table, to_frame
+from .design.units import check_coding_is_stable, make_terms, read_include
+from .errors import SelectionError, check_choice, check_integer, count
+from .sample import Rows, Sample
+from .splits import Splits
+from .terms import Terms
+
+
+@dataclass(frozen=True)
+class Design:
+    encoding: Encoding
+    sample: Sample | None  # None once the data are removed
+    index: pd.Index | None  # of the rows in use
+    notes: tuple[str, ...]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """A formula read against a frame's columns, before any value is looked at."""
+
+    formula: Formula
+    table: Table  # of partitioned data, one without rows
+    scope: Mapping[str, Any]
+    weights: str | None
+    fold_columns: list[str | None]  # for each value of cv=, the column of its fold labels
+
+
+@dataclass(frozen=True)
+class Loaded:
+    design: Design
+    request: Request
+    learned: Learned
+    labelled: list[Splits | None]  # for each value of cv=, its scheme, if it gives labels
+
+    def splits(self, which: int, cv: Any) -> Splits:
+        assert self.design.sample is not None
+        return self.labelled[which] or schemes.from_option(cv, self.design.sample.n, self.design.seed)
+
+    def terms(self, include: Any, subset: bool, split: bool) -> Terms:
+        encoding, request = self.design.encoding, self.request
+
+        def names() -> dict[str, Term | str]:
+            dummies = {name: name for name in encoding.column_names} if split else {}
+            return {**dummies, **dict(zip(encoding.term_names, encoding.terms))}
+
+        def parse_item(text: str) -> list[Term]:
+            return parse_terms(text, request.table.position, request.scope)
+
+        terms = make_terms(encoding, read_include(include, names, parse_item, self.learned.aside), split)
+        if subset and not split:
+            check_coding_is_stable(encoding, terms)
+        return terms
+
+
+def callers_scope() -> Mapping[str, Any]:
+    """The names visible to whoever called the public function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+def load(
+    formula: Any,
+    data: Any,
+    scope: Mapping[str, Any],
+    weights: Any,
+    missing: Any,
+    cvs: list[Any],
+    seed: Any,
+    tuned: bool,
+) -> Loaded:
+    """`cvs` lists every value of cv= that the caller may use, since fold columns are not predictors.
+
+    `tuned` says that the first of them is sure to be used.
+    """
+    check_choice("missing", missing, (None, "drop", "raise", "indicator"))
+    check_integer("seed", seed, 0)
+    if is_partitioned(data):
+        from .dask import load_partitioned
+
+        return load_partitioned(formula, data, scope, weights, missing, cvs, int(seed), tuned)
+    request = read_request(formula, to_frame(data), scope, weights, cvs)
+    table = request.table
+    learned = learn(request.formula, InMemory(table), table, request.weights, missing)
+    Z, w, rows = learned.encoding.training(table)
+    index = table.frame.index if rows is None else table.frame.index[rows]
+    design = Design(learned.encoding, Rows(Z, w, learned.encoding.intercept), index, tuple(learned.notes), int(seed))
+    labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
+    return Loaded(design, request, learned, labelled)
+
+
+def is_partitioned(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
+def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any]) -> Request:
+    """Arrays of weights and fold labels become columns, so that rows are dropped from all alike."""
+    table = Table(frame)
+    added: dict[str, Any] = {}
+
+    def column(option: str, value: Any) -> str:
+        if isinstance(value, str) or np.isscalar(value):
+            if str(value) not in table.position and option == "cv":
+                raise SelectionError(
+                    f'cv={value!r} is not a column of the data. Use a number of folds, "loo", a hold-out share, '
+                    "fold labels or a splitter."
+                )
+            return table.names[table.positions([str(value)])[0]]
+        name = option
+        while name in table.position or name in added:
+            name += "_"
+        added[name] = _by_row(option, value, frame)
+        return name
+
+    weight_column = None if weights is None else column("weights", weights)
+    fold_columns = [column("cv", cv) if schemes.is_labels(cv) else None for cv in cvs]
+    reserved = {name for name in [weight_column, *fold_columns] if name is not None}
+    parsed = parse(formula, table.position, scope, reserved)
+    if added:
+        table = Table(pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1))
+    return Request(parsed, table, scope, weight_column, fold_columns)
+
+
+def _by_row(option: str, value: Any, frame: pd.DataFrame) -> Any:
+    if np.ndim(value) != 1 or len(value) != len(frame):
+        raise SelectionError(
+            f"{option} must be a column name, or one value for each of the {len(frame):,} rows of data, "
+            f"but has shape {np.shape(value)}. Count the rows before any are dropped."
+        )
+    if not isinstance(value, pd.Series):
+        return np.asarray(value)
+    if not value.index.equals(frame.index) and value.index.is_unique and frame.index.isin(value.index).all():
+        if isinstance(value.index, pd.RangeIndex):
+            raise SelectionError(
+                f"{option} is a Series whose index is in another order than the data's, so it could be matched by "
+                f"label or by position. Pass {option}.loc[data.index], or {option}.to_numpy()."
+            )
+        value = value.loc[frame.index]
+    return value.array
+
+
+def _labelled(table: Table, name: str | None, cv: Any, rows: Ints | None) -> Splits | None:
+    if rows is not None and (schemes.is_pairs(cv) or len(getattr(cv, "test_fold", ())) == table.n):
+        # Explicit positions, as in scikit-learn's PredefinedSplit, count the rows of the whole frame.
+        return schemes.from_option(cv, table.n, 0).within(rows, table.n)
+    if name is None:
+        return None
+    column = table.column(name).as_factor().take(rows)
+    check_labels(name, int(np.count_nonzero(column.missing)))
+    order = sorted(range(len(column.labels)), key=lambda code: label_key(column.labels[code]))
+    return schemes.from_labels(np.argsort(order)[column.values])
+
+
+def label_key(label: Any) -> Any:
+    return isinstance(label, str), label
+
+
+def check_labels(name: str, absent: int) -> None:
+    if absent:
+        raise SelectionError(f"The fold label, {name!r}, is missing in {count(absent, 'row')}. Give every row a fold.")

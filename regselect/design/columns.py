@@ -1,0 +1,142 @@
+"""One column of any dtype, as either floats or level codes."""
+
+import unicodedata
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Ints
+from ..errors import SelectionError
+
+FACTOR_KINDS = ("text", "category", "bool")
+_OBJECT_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are floats with nan for missing, or for a factor, codes into `labels` with -1 for missing."""
+
+    kind: str  # a factor kind, or "number", "boxed" (numbers held as objects), "date" or "duration"
+    values: np.ndarray
+    labels: list[Any] = field(default_factory=list)
+    tidied: bool = False  # whether any label had spaces around it
+
+    @property
+    def is_factor(self) -> bool:
+        return self.kind in FACTOR_KINDS
+
+    @property
+    def missing(self) -> Bools:
+        if self.is_factor:
+            return self.values < 0
+        return np.isnan(self.values) if self.values.ndim == 1 else np.isnan(self.values).any(axis=1)
+
+    def take(self, rows: Ints | None) -> "Column":
+        return self if rows is None else Column(self.kind, self.values[rows], self.labels, self.tidied)
+
+    def spread(self, present: Bools) -> "Column":
+        """These values in the rows that are present, and missing in the others."""
+        values = np.full((len(present), *self.values.shape[1:]), -1 if self.is_factor else np.nan)
+        values[present] = self.values
+        return replace(self, values=values)
+
+    def as_numbers(self, name: str) -> "Column":
+        if not self.is_factor:
+            return self
+        numbers = [to_number(label) for label in self.labels]
+        for code in np.unique(self.values[self.values >= 0]).tolist():
+            if numbers[code] is None:
+                raise SelectionError(
+                    f"{name!r} must hold numbers or dates, as it is used, but has the text {self.labels[code]!r}. "
+                    "Convert it with pandas.to_numeric or pandas.to_datetime."
+                )
+        return Column("boxed", np.array([*numbers, None], dtype=float)[self.values])
+
+    def as_factor(self) -> "Column":
+        if self.is_factor:
+            return self
+        codes, known = pd.factorize(self.values)
+        return Column("text", codes, [plain_label(label) for label in known.tolist()])
+
+    def series(self, as_time: bool = False) -> pd.Series:
+        """The column as an expression sees it."""
+        if self.kind == "category":
+            return pd.Series(pd.Categorical.from_codes(self.values, pd.Index(self.labels, dtype=object), ordered=True))
+        if self.is_factor:
+            values = np.array([*self.labels, np.nan], dtype=object)[self.values]
+            return pd.Series(values, dtype=bool if self.kind == "bool" and not self.missing.any() else object)
+        if as_time and self.kind in ("date", "duration"):
+            return pd.Series(np.round(self.values * 864e8).astype("M8[us]" if self.kind == "date" else "m8[us]"))
+        return pd.Series(self.values, copy=True)
+
+
+def to_number(label: Any) -> float | None:
+    try:
+        return None if isinstance(label, str) and "_" in label else float(label)
+    except (TypeError, ValueError):
+        return None
+
+
+def plain_label(label: Any) -> Any:
+    """A level as a plain value. Whole numbers are ints, so that 2 and 2.0 are one level."""
+    if isinstance(label, str):
+        return unicodedata.normalize("NFC", label).strip()
+    if isinstance(label, np.generic) and label.dtype.kind in "biuf":
+        label = label.item()
+    if isinstance(label, float):
+        return int(label) if label.is_integer() else label
+    return label if isinstance(label, int) else str(label)
+
+
+def read_column(series: pd.Series, name: str) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _factor("category", series.array.codes, dtype.categories.tolist())
+    if isinstance(dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    holds = series.dtype.kind
+    if pd.api.types.is_object_dtype(dtype):
+        inferred = pd.api.types.infer_dtype(series, skipna=True)
+        if inferred in _OBJECT_NUMBERS:
+            return Column("boxed", series.to_numpy(dtype=float, na_value=np.nan))
+        times = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m", "timedelta64": "m"}
+        holds = {"boolean": "b", "complex": "c", **times}.get(inferred, "O")
+    elif holds != "b" and holds != "c" and pd.api.types.is_numeric_dtype(dtype):
+        return Column("number" if holds in "iuf" else "boxed", series.to_numpy(dtype=float, na_value=np.nan))
+    if holds == "M":
+        moments = pd.DatetimeIndex(
+            pd.to_datetime(series.to_numpy(na_value=pd.NaT) if _is_arrow(dtype) else series, utc=True)
+        )
+        return Column("date", (moments.tz_convert(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
+    if holds == "m":
+        spans = pd.TimedeltaIndex(series.to_numpy(na_value=pd.NaT) if _is_arrow(dtype) else series)
+        return Column("duration", spans.to_numpy() / np.timedelta64(1, "D"))
+    try:
+        if holds == "c":
+            raise TypeError("complex numbers")
+        codes, known = series.array.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise SelectionError(
+            f"{name!r} holds values that are neither real numbers, dates nor labels ({error}). "
+            "Convert the column, or leave it out of the formula."
+        ) from error
+    labels = known.tolist()
+    if holds == "b":
+        return Column("bool", np.array([*labels, -1], dtype=np.int64)[codes], [False, True])
+    return _factor("text", codes, labels, as_text=True)
+
+
+def _is_arrow(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype)
+
+
+def _factor(kind: str, codes: Ints, raw: list[Any], as_text: bool = False) -> Column:
+    """Labels that differ only in surrounding spaces are one level, and a blank label is missing."""
+    labels = [str(plain_label(label)) for label in raw] if as_text else [plain_label(label) for label in raw]
+    if labels == raw and "" not in labels:
+        return Column(kind, codes, labels)
+    places = {label: i for i, label in enumerate(dict.fromkeys(label for label in labels if label != ""))}
+    recoded = np.array([*(places.get(label, -1) for label in labels), -1])[codes]
+    return Column(kind, recoded, list(places), any(isinstance(old, str) and old != old.strip() for old in raw))
