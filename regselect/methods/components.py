@@ -1,0 +1,104 @@
+"""Principal components regression and partial least squares."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import work
+from ..arrays import Floats
+from ..errors import check_choice
+from ..factor import TRUSTED_CONDITION, Factor
+from ..path import Path
+from ..terms import Terms
+from .base import Goal, Method
+from .scaled import Scaled
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Components of the scaled problem, one to a row. Their scores, X weights', are uncorrelated."""
+
+    weights: Floats
+    loadings: Floats  # the regression of X on each score
+    variance: Floats  # of each score
+    effect: Floats  # the regression of y on each score
+
+
+@dataclass(frozen=True)
+class Components(Method):
+    dense = True
+    standardize: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("standardize", self.standardize, (True, False))
+
+    @abstractmethod
+    def axes(self, scaled: Scaled, most: int) -> Axes:
+        """The first `most` components, or as many as there are."""
+
+    def path(self, factor: Factor, terms: Terms, goal: Goal) -> Path:
+        scaled = Scaled.of(factor, terms, self.standardize)
+        rank = min(factor.p, factor.n - terms.intercept) if goal.rank is None else goal.rank
+        most = max(0, min(rank - len(scaled.included), scaled.m))
+        axes = self.axes(scaled, most if goal.max_size is None else min(most, goal.max_size))
+        coefs = np.zeros((len(axes.effect) + 1, scaled.m))
+        np.multiply(axes.weights, axes.effect[:, None], out=coefs[1:])
+        for row in range(2, len(coefs)):
+            coefs[row] += coefs[row - 1]
+        size = np.arange(len(coefs))
+        path = Path(*scaled.restore(np.arange(scaled.m), coefs), size, size + float(len(scaled.included)), size)
+        if not goal.in_fold:
+            whole = np.einsum("ij,ij", scaled.X, scaled.X) if scaled.wide else np.trace(scaled.gram)
+            parts = axes.variance * np.einsum("ij,ij->i", axes.loadings, axes.loadings)
+            path.extra["x_r2"] = np.append(0.0, np.cumsum(parts) / (whole or 1.0))
+        return path
+
+
+@dataclass(frozen=True)
+class PCR(Components):
+    name, title = "pcr", "Principal components regression"
+
+    def axes(self, scaled: Scaled, most: int) -> Axes:
+        spectrum = scaled.spectrum(most)
+        values = spectrum.values[:most]
+        if not len(values):
+            return Axes(np.empty((0, scaled.m)), np.empty((0, scaled.m)), values, values)
+        weights = spectrum.combine(np.eye(len(values)))
+        # An axis has no sign of its own. Point each one so that its score rises with y.
+        xy = spectrum.xy[:most]
+        weights *= np.where(xy < 0, -1.0, 1.0)[:, None]
+        return Axes(weights, weights, values, np.abs(xy) / values)
+
+
+@dataclass(frozen=True)
+class PLS(Components):
+    """The kernel algorithm of Dayal and MacGregor, which deflates only X'y."""
+
+    name, title, criteria = "pls", "Partial least squares", ("cv",)
+
+    def axes(self, scaled: Scaled, most: int) -> Axes:
+        weights, loadings = np.empty((most, scaled.m)), np.empty((most, scaled.m))
+        variance, effect = np.empty(most), np.empty(most)
+        gradient, by_rows, k = scaled.xy.copy(), scaled.wide, 0
+        size = np.linalg.norm(gradient)
+        while k < most and size:
+            work.checkpoint()
+            # Once y is fitted to rounding error, any further direction serves: it gets no weight.
+            r = gradient / size
+            r -= (loadings[:k] @ r) @ weights[:k]
+            r -= (loadings[:k] @ r) @ weights[:k]
+            length = np.square(r * scaled.unit).sum()
+            if not by_rows:
+                image = scaled.gram @ r
+                variance[k] = r @ image
+                by_rows = bool(variance[k] * TRUSTED_CONDITION < length)
+            if by_rows:
+                score = scaled.X @ r
+                image, variance[k] = score @ scaled.X, score @ score
+            if variance[k] <= 1e-22 * length or length < 1e-20 * scaled.unit.min() ** 2:
+                break
+            weights[k], loadings[k], effect[k] = r, image / variance[k], r @ gradient / variance[k]
+            gradient -= effect[k] * image
+            size, k = np.linalg.norm(gradient), k + 1
+        return Axes(weights[:k], loadings[:k], variance[:k], effect[:k])

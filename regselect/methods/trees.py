@@ -1,0 +1,213 @@
+"""Turning a branch of the best-subset search into a tree that a kernel can walk, or into smaller branches."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..arrays import Bools, Floats, Ints
+from ..factor import Factor, triangle
+from ..kernels import subsets as kernel
+from ..kernels.lanes import LANES
+from ..terms import Terms
+from ..walker import Walker
+
+EPS = float(np.finfo(float).eps)
+# The dropping tree works on inverse cross-products, so no variance inflation factor may pass this.
+MOST_INFLATION = 1e7
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The models that hold every fixed term and any of the free ones."""
+
+    fixed: Bools
+    free: Bools
+    smallest: int  # the least and greatest sizes that may still matter
+    largest: int
+    bound: float  # no model here has a lower RSS, as a share of the total sum of squares
+
+
+def subset_count(terms: int, most: int) -> float:
+    return float(min(sum(math.comb(terms, size) for size in range(min(most, terms, 60) + 1)), 10**100))
+
+
+def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> "Tree | list[Branch] | None":
+    """A tree for the branch; or two halves, if its columns are nearly dependent; or None, if it is one model."""
+    walker = Walker(factor, terms).add(branch.fixed)
+    fixed = walker.rank
+    open_sizes = np.flatnonzero(limit[fixed : branch.largest + 1] * (1 + 1e-3) > branch.bound)
+    if not len(open_sizes):
+        return []
+    room, columns = int(open_sizes[-1]), terms.columns(branch.free)
+    rows, noise = walker.residuals(np.append(columns, factor.p))
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    alive = np.flatnonzero(norms[:-1] > noise[:-1])
+    if not len(alive) or not room:
+        return None
+
+    # Enumeration is cheap for a few additions, and the only way when columns far outnumber rows.
+    m, spare = len(alive), min(rows.shape[1], factor.n - terms.intercept - fixed)
+    enumeration = subset_count(int(branch.free.sum()), room) * rows.shape[1]
+    halvings = subset_count(min(room, m) + m - spare, m - spare) if m > spare else 0
+    if enumeration < 1e5 + 2e6 * halvings or (room <= 2 and m > 30):
+        return AddingTree(terms, branch, rows, noise, fixed, min(room, spare, m))
+
+    R = triangle((rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T)
+    rss = float(R[m, m] ** 2) if len(R) > m else 0.0
+    if m <= spare and np.abs(R.diagonal()[:m]).min() ** 2 * MOST_INFLATION > 1:
+        inverse = lapack.dtrtri(R[:m, :m])[0]
+        inflation = np.einsum("ij,ij->i", inverse, inverse)
+        if inflation.max() < MOST_INFLATION and (inflation * (noise[alive] / norms[alive]) ** 2).max() < 1e-3:
+            # The residuals carry rounding errors of their own, which count for more in a close fit.
+            closeness = math.sqrt(inflation.max() / max(rss, noise[-1] ** 2))
+            slack = min(1e-3, 8 * EPS * closeness / norms[alive].min())
+            return DroppingTree(terms, branch, columns[alive], inverse, R[:m, m], rss, fixed, room, slack)
+
+    # Branch on a term of the dependency. Dropping it, or projecting it out, improves what is left.
+    direction = np.abs(np.linalg.svd(R[:m, :m])[2][-1])
+    term = terms.holding(columns[alive[np.argmax(direction > 0.3 * direction.max())]])
+    bound = max(branch.bound, rss * (1 - 1e-3))
+    kept, lost = branch.fixed | terms.with_margins(term), terms.with_interactions(term)
+    return [
+        Branch(branch.fixed, branch.free & ~lost, fixed, fixed + room, bound),
+        Branch(kept, branch.free & ~kept, fixed, fixed + room, bound),
+    ]
+
+
+class DroppingTree:
+    def __init__(
+        self,
+        terms: Terms,
+        branch: Branch,
+        columns: Ints,
+        inverse: Floats,
+        effects: Floats,
+        rss: float,
+        fixed: int,
+        room: int,
+        slack: float,
+    ) -> None:
+        self.terms, self.branch, self.columns = terms, branch, columns
+        m = len(columns)
+        w = -(-m // LANES) * LANES
+        self.owner = np.searchsorted(terms.starts, columns, side="right") - 1
+        firsts = np.flatnonzero(np.diff(self.owner, prepend=-1))
+        width = np.zeros(w, dtype=np.int64)
+        width[firsts] = np.diff(firsts, append=m)
+        wide, bands = np.flatnonzero(width > 1), int(width.max())
+
+        # Rescale so that each term's block of H is the identity, which makes the eigenvalue bound tighter.
+        inverse = inverse / np.sqrt(np.einsum("ij,ij->i", inverse, inverse))[:, None]
+        for first in wide:
+            block = slice(first, first + width[first])
+            inverse[block] = np.linalg.qr(inverse[block].T)[0].T
+        H = np.eye(w)
+        H[:m, :m] = inverse @ inverse.T
+        eigenvalues = lapack.dsyev(H[:m, :m], compute_v=False)[0]
+        self.state = s = kernel.Dropping(
+            H=H,
+            spread=np.full(w, 1 / eigenvalues[-1]),
+            width=width,
+            wide=wide,
+            needs=firsts[terms.needs_among(terms.holding(columns))],
+            L=np.zeros((m + 2, w)),
+            gone=np.zeros(w, dtype=np.int64),
+            b=np.zeros((m + 1, w)),
+            band=np.zeros((m + 1, bands, w)),
+            rank=np.zeros((m + 1, w)),
+            excess=np.zeros((m + 1, w + 1)),
+            children=np.zeros((m + 1, 2, w), dtype=np.int64),
+            nodes=np.zeros((m + 1, 6), dtype=np.int64),
+            scratch=np.zeros((8, w)),
+            block=np.zeros((bands, bands + 1)),
+            depth=np.zeros(2, dtype=np.int64),
+            rss=rss,
+            slack=float(2e-10 + slack + 4 * EPS * m * eigenvalues[-1] / eigenvalues[0]),
+        )
+        s.b[0, :m], s.rank[0, m:] = inverse @ effects, -1
+        for k in range(bands):
+            s.band[0, k, : w - k] = H.diagonal(k)
+        s.children[0, kernel.REACH] = np.arange(w)
+        s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
+        self.budget = max(1, 10**7 // (w * w + 500))
+
+    def advance(self, board: kernel.Board) -> int:
+        return kernel.drop_search(self.state, board, self.budget)
+
+    def members(self, found: Bools) -> Bools:
+        return self.terms.with_margins(self.branch.fixed | self.terms.holding(self.columns[found[: len(self.columns)]]))
+
+    def give_away(self) -> Branch | None:
+        """Remove the largest subtree still to come, as a branch of its own."""
+        s, terms = self.state, self.terms
+        for d in range(s.depth[0] + 1):
+            last, first, fixed, m, pivots, _ = s.nodes[d].tolist()
+            order, reach = s.children[d]
+            for i in range(first, last + 1):
+                if reach[i] >= 0:
+                    s.nodes[d, kernel.FIRST] = i + 1
+                    kept = np.ones(len(self.columns), dtype=bool)
+                    kept[s.gone[:pivots]] = kept[order[i:m]] = False
+                    inside = self.members(kept)
+                    lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
+                    free = self.branch.free & ~inside & ~terms.with_interactions(lost)
+                    bound = (s.rss + s.excess[d, i + 1]) / (1 + s.slack)
+                    return Branch(inside, free, fixed + i, fixed + i + int(reach[i]), bound)
+        return None
+
+    def remains(self) -> list[Branch]:
+        return list(iter(self.give_away, None)) if self.state.depth[1] else [self.branch]
+
+
+class AddingTree:
+    def __init__(self, terms: Terms, branch: Branch, rows: Floats, noise: Floats, fixed: int, room: int) -> None:
+        self.terms, self.branch = terms, branch
+        q, r = rows.shape
+        w = -(-q // LANES) * LANES
+        R, moments = np.zeros((room + 2, r, w)), np.zeros((room + 2, 3, w))
+        R[0, :, :q] = rows.T
+        moments[0, :, :q] = np.einsum("ij,ij->i", rows, rows), rows @ rows[-1], noise
+        self.free = np.flatnonzero(branch.free)
+        self.state = kernel.Adding(
+            R=R,
+            moments=moments,
+            noise=noise,
+            starts=np.append(0, np.cumsum(terms.widths[self.free])),
+            needs=terms.needs_among(branch.free),
+            inside=np.zeros(len(self.free), dtype=bool),
+            stack=np.zeros((len(self.free) + 2, 2), dtype=np.int64),
+            scratch=np.zeros(w),
+            depth=np.zeros(1, dtype=np.int64),
+            fixed=fixed,
+            stop=len(self.free),
+            slack=1e-6,
+        )
+        self.budget = max(1, 2 * 10**7 // (r * (LANES + 1) + 20 * len(terms.needs)))
+
+    def advance(self, board: kernel.Board) -> int:
+        return kernel.add_search(self.state, board, self.budget)
+
+    def members(self, found: Bools) -> Bools:
+        members = self.branch.fixed.copy()
+        members[self.free] = found[self.state.starts[:-1]]
+        return members
+
+    def give_away(self) -> Branch | None:
+        """Remove the later half of the root's remaining children, by their work, as a branch of its own."""
+        s, count = self.state, len(self.free)
+        cut = count - int((count - s.stack[0, 0]) * 0.5 ** (1 / (len(s.R) - 2)))
+        if s.stop < count or not s.stack[0, 0] < cut < count:
+            return None
+        self.state = s._replace(stop=cut)
+        earlier = np.zeros(len(self.terms), dtype=bool)
+        earlier[self.free[:cut]] = True
+        b = self.branch
+        return Branch(b.fixed, b.free & ~self.terms.with_interactions(earlier), b.smallest, b.largest, b.bound)
+
+    def remains(self) -> list[Branch]:
+        return [self.branch]
+
+
+Tree = DroppingTree | AddingTree
