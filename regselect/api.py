@@ -1,0 +1,121 @@
+"""The one call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from . import work
+from .data import Loaded, callers_scope, load
+from .methods.stepwise import Subset
+from .options import read_procedure, with_default_criterion
+from .procedure import Procedure
+from .results import Selection, complete
+from .terms import Terms
+
+
+def select(
+    formula: str,
+    data: Any,
+    method: str = "forward",
+    *,
+    criterion: str | None = None,
+    cv: Any = None,
+    rule: str = "min",
+    include: Iterable[str] | str = (),
+    max_size: int | None = None,
+    weights: Any = None,
+    missing: str | None = None,
+    convention: str = "statsmodels",
+    sigma2: float | None = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Selection:
+    """Choose a linear regression model.
+
+    Parameters
+    ----------
+    formula : str
+        The response and the candidate terms, as in R or patsy: ``"y ~ ."``, ``"log(y) ~ . - id + a:b"``,
+        ``"y ~ poly(x, 3) + `Lot Area` * g"``. It is run as Python code, so it must not be untrusted text.
+    data : DataFrame
+        A pandas, Polars or Dask frame, or a dict of columns. It is never changed.
+    method : str
+        ``"best"``, ``"forward"``, ``"backward"`` or ``"hybrid"`` choose a subset of the terms. A term enters
+        or leaves whole, and an interaction only with its margins. ``"ridge"``, ``"lasso"``, ``"elastic_net"``,
+        ``"group_lasso"`` and ``"relaxed_lasso"`` shrink. ``"pcr"`` and ``"pls"`` regress on components.
+    criterion : str, optional
+        ``"bic"``, ``"aic"``, ``"aicc"``, ``"cp"``, ``"adj_r2"``, ``"cv"``, or for stepwise methods ``"pvalue"``.
+        The default is ``"bic"`` for subsets. It is ``"cv"`` for the other methods, when `cv` is given, and
+        when the candidate columns outnumber half the rows.
+    cv : int, float, str, array or splitter, optional
+        A number of folds (10 by default), ``"loo"``, a hold-out share, a column name or an array of fold
+        labels, or a scikit-learn splitter. Each fold repeats the whole search and the scaling.
+    rule : {"min", "1se"}
+        With ``"1se"``, choose the simplest model within one standard error of the lowest CV error.
+    include : str or list of str
+        Terms that are in every model, are never penalised, and are not compressed into components.
+    max_size : int, optional
+        The most columns (or components) that a model may have, not counting the intercept.
+    weights : str or array, optional
+        A column name, or a weight for each row, as in weighted least squares.
+    missing : {"drop", "raise", "indicator"}, optional
+        By default incomplete rows are dropped, unless that loses over half of them. ``"indicator"`` keeps
+        them: a factor gains a level, and a number gains a was-missing column.
+    convention : {"statsmodels", "textbook"}
+        The scale of AIC, BIC, Cp and penalties. The textbook is *An Introduction to Statistical Learning*.
+    sigma2 : float, optional
+        The noise variance, for Cp and inference. By default the full model estimates it.
+    seed : int
+        Seeds the folds and any resampling. The same seed gives the same answer on any number of threads.
+    n_jobs : int, optional
+        The number of threads. By default, one for each core.
+    progress : bool, optional
+        Whether to show a progress bar. By default one appears after two seconds.
+    **options
+        The method's own:
+
+        - best: ``nbest=1`` models of each size; ``all_sizes`` to prove every size and not only the chosen
+          model (the default up to 30 columns); ``time_limit=60`` seconds, or None.
+        - forward, backward, hybrid: ``p_enter=0.05`` and ``p_remove=0.10``, to step by p-values.
+          hybrid: ``start="null"`` or ``"full"``.
+        - those four: ``split_factors=True`` selects single dummies, as leaps does.
+        - the shrinkage methods: ``penalty``, one value or many; by default a grid from the data.
+          elastic_net: ``l1_ratio=0.5``. relaxed_lasso: ``gamma=(0, 0.25, 0.5, 0.75, 1)``.
+        - ridge, lasso, elastic_net, relaxed_lasso, pcr, pls: ``standardize=True``.
+
+    Returns
+    -------
+    Selection
+        The chosen model (``terms``, ``params``, ``predict``, ``summary``, ``plot``, ``inference``) and every
+        candidate (``path``, ``choose``).
+
+    Raises
+    ------
+    SelectionError
+        If the formula, data or options cannot be used. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> from regselect.datasets import load_hitters
+    >>> fit = select("Salary ~ .", load_hitters(), method="forward")
+    >>> fit.terms
+    ['AtBat', 'Hits', 'Walks', 'CRBI', 'Division', 'PutOuts']
+    >>> fit.choose("aic").size
+    10
+    >>> select("Salary ~ .", load_hitters(), method="lasso", penalty=10).size
+    9
+    """
+    procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, **options)
+    with work.job(n_jobs, progress):
+        tuned = procedure.tuned or (procedure.criterion is None and not isinstance(procedure.method, Subset))
+        loaded = load(formula, data, callers_scope(), weights, missing, [cv], seed, tuned)
+        procedure, terms = prepare(procedure, loaded, include)
+        splits = loaded.splits(0, cv) if cv is not None else None
+        return complete(loaded.design, terms, procedure, splits, (n_jobs, progress))
+
+
+def prepare(procedure: Procedure, loaded: Loaded, include: Any) -> tuple[Procedure, Terms]:
+    method = procedure.method
+    terms = loaded.terms(include, isinstance(method, Subset), isinstance(method, Subset) and method.split_factors)
+    return with_default_criterion(procedure, terms, sum(loaded.learned.kept)), terms

@@ -1,0 +1,276 @@
+"""Comparing methods on the same folds, with all selection and tuning nested inside them."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import work
+from .api import prepare
+from .data import Loaded, callers_scope, load
+from .errors import SelectionError, SelectionWarning, count
+from .methods import METHODS
+from .methods.stepwise import Backward, Forward
+from .options import read_procedure, with_default_criterion
+from .procedure import Procedure, run
+from .report import Grid, Paragraphs, Report, Reported, numbers, shorten
+from .results import Selection, complete
+from .sample import Sample
+from .splits import Splits, from_option
+from .terms import Terms
+from .validation import over_folds
+
+BASELINES = ("full", "mean")
+ROW_OPTIONS = ("weights", "missing", "seed", "n_jobs", "progress")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Reported):
+    """The result of `compare`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each label, best first: the nested cross-validation error ``mse`` and its ``se``; ``diff``,
+        its excess over the best, with the paired ``diff_se``; the ``model_size`` on all the rows; and a
+        ``note`` that says why, if it could not run.
+    fits : dict
+        Each label's `Selection` on all the rows.
+    best : str
+        The label with the lowest error. It may be a baseline, ``"full"`` or ``"mean"``.
+    """
+
+    table: pd.DataFrame
+    fits: dict[str, Selection]
+    best: str
+    description: str
+    notes: list[str]
+
+    def summary(self) -> Report:
+        """The table, as text, HTML or LaTeX."""
+        ran = self.table.dropna(subset="mse")
+        cells = [numbers(ran[name], digits) for name, digits in [("mse", 5), ("se", 3), ("diff", 3), ("diff_se", 3)]]
+        rows = list(
+            zip(
+                (shorten(str(x), 40) for x in ran.index),
+                *cells,
+                (f"{size:.0f}" for size in ran["model_size"]),
+            )
+        )
+        reasons = [f"{label}: {note}" for label, note in self.table["note"].items() if note]
+        parts: list[Grid | Paragraphs] = [
+            Paragraphs("", [self.description]),
+            Grid(
+                "Prediction error",
+                ["method", "MSE", "SE", "above best", "paired SE", "size"],
+                rows,
+                [0],
+                chosen=0,
+            ),
+        ]
+        parts += [
+            Paragraphs(title, lines) for title, lines in [("Could not run", reasons), ("Notes", self.notes)] if lines
+        ]
+        return Report("Comparison of methods", parts)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each method's excess error over the best, with two paired standard errors. Return the axes."""
+        from .drawing import BLUE, GREY, ORANGE, name_rows, row_axes
+
+        ran = self.table.dropna(subset="mse")
+        ax = row_axes(ax, round(1.3 * len(ran)))
+        ax.axvline(0, color=GREY, linewidth=1)
+        for i, (label, row) in enumerate(ran.iterrows()):
+            colour = ORANGE if label == self.best else GREY if label in BASELINES else BLUE
+            ax.errorbar(row["diff"], i, xerr=2 * row["diff_se"], fmt="o", color=colour, capsize=3)
+        name_rows(ax, [str(label) for label in ran.index])
+        ax.set_xlabel("mean squared error above the best, with two paired standard errors")
+        return ax
+
+
+@dataclass(frozen=True)
+class _Entry:
+    procedure: Procedure
+    terms: Terms
+    splits: Splits | None  # the inner folds, if they are not the default
+
+
+def compare(
+    formula: str,
+    data: Any,
+    methods: Iterable[str] | Mapping[str, Mapping[str, Any]],
+    cv: Any = 10,
+    **options: Any,
+) -> Comparison:
+    """Estimate how well each method predicts, on the same folds.
+
+    Each method selects and tunes within every fold's training rows, so no error is flattered by the choice
+    that it judges. The full least-squares model and the mean are added as baselines.
+
+    Parameters
+    ----------
+    formula, data
+        As in `select`.
+    methods : list or dict
+        Method names, or a dict from a label to that entry's options for `select`. The label stands for
+        ``method`` if that is left out. An entry's own ``cv`` sets its inner folds.
+    cv : int, str, array or splitter
+        The outer folds, as in `select`.
+    **options
+        Options of `select` for all entries. A method's own option goes to the methods that take it.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from regselect.datasets import load_credit
+    >>> result = compare("Balance ~ .", load_credit(), {"aic": {"method": "forward", "criterion": "aic"}, "pcr": {}})
+    >>> sorted(result.table.index)
+    ['aic', 'full', 'mean', 'pcr']
+    """
+    shared = {name: options.pop(name) for name in ROW_OPTIONS if name in options}
+    entries = _read_entries(methods, options)
+    procedures = {
+        label: read_procedure(**{k: v for k, v in entry.items() if k != "include"}) for label, entry in entries.items()
+    }
+    running = shared.get("n_jobs"), shared.get("progress")
+    with work.job(*running):
+        cvs = [cv, *(entry.get("cv") for entry in entries.values())]
+        loaded = load(
+            formula,
+            data,
+            callers_scope(),
+            shared.get("weights"),
+            shared.get("missing"),
+            cvs,
+            shared.get("seed", 0),
+            True,
+        )
+        outer = loaded.splits(0, cv)
+        if outer.count < 2:
+            raise SelectionError(
+                "compare() needs two or more folds for its standard errors. Pass cv=10, or fold labels."
+            )
+        # With enough outer folds, those that are left serve as the inner ones. That keeps the user's groups apart.
+        nested = outer if outer.count >= {"labels": 3, "folds": 5}.get(outer.kind, np.inf) else None
+        ready, failures = {}, {}
+        for i, (label, entry) in enumerate(entries.items(), start=1):
+            try:
+                inner = nested if cvs[i] is None else loaded.splits(i, cvs[i])
+                ready[label] = _Entry(*prepare(procedures[label], loaded, entry.get("include")), inner)
+            except SelectionError as error:
+                failures[label] = str(error)
+        plain = loaded.terms((), subset=False, split=False)
+        ready["full"] = _Entry(Procedure(Backward(), "aic"), replace(plain, forced=~plain.forced), None)
+        ready["mean"] = _Entry(Procedure(Forward(), "aic", max_size=0), plain, None)
+        return _compare(loaded, ready, failures, outer, running)
+
+
+def _read_entries(methods: Any, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    if not isinstance(methods, Mapping):
+        methods = {
+            name: {} for name in ([methods] if isinstance(methods, str) or not np.iterable(methods) else methods)
+        }
+    if not methods or not all(isinstance(entry, Mapping | str) for entry in methods.values()):
+        raise SelectionError(
+            'methods must be a list of names, or a dict such as {"small": {"method": "best", "max_size": 3}}.'
+        )
+    entries = {
+        label: {"method": entry} if isinstance(entry, str) else {"method": label, **entry}
+        for label, entry in methods.items()
+    }
+    for label, entry in entries.items():
+        if label in BASELINES:
+            raise SelectionError(f"The label {label!r} is that of a baseline, which is always added. Use another.")
+        if clash := [name for name in ROW_OPTIONS if name in entry]:
+            raise SelectionError(
+                f"{clash[0]}= must be the same for every method. Pass it to compare(), not within {label!r}."
+            )
+    for name, value in options.items():
+        takers = [
+            e for e in entries.values() if name in getattr(METHODS.get(str(e["method"])), "__dataclass_fields__", ())
+        ]
+        for entry in takers or entries.values():
+            entry.setdefault(name, value)
+    return entries
+
+
+def _compare(
+    loaded: Loaded, entries: dict[str, _Entry], failures: dict[str, str], outer: Splits, running: Any
+) -> Comparison:
+    design, sample = loaded.design, loaded.design.sample
+    assert sample is not None
+    folds, fits = sample.folds(outer), {}
+    with work.tracking("Comparison", len(entries) * (folds.count + 1), "fits") as advance:
+        for label, entry in entries.items():
+            try:
+                fits[label] = complete(design, entry.terms, entry.procedure, entry.splits, running)
+            except SelectionError as error:
+                failures[label] = str(error)
+            advance(1)
+
+        def test_fold(i: int) -> tuple[dict[str, Any], float]:
+            test, results, trainings = folds.fold(i)[1], dict[str, Any](), dict[Any, Any]()
+            for label in fits:
+                try:
+                    results[label] = _test(entries[label], sample, outer, i, test, trainings, design.seed)
+                except SelectionError as error:
+                    results[label] = f"In a fold: {error}"
+                advance(1)
+            return results, test.weight
+
+        results, weights = zip(*work.each_timed(test_fold, folds.count, "Comparison", "folds"))
+    for label in list(fits):
+        if reason := next((fold[label] for fold in results if isinstance(fold[label], str)), None):
+            failures[label] = reason
+            del fits[label]
+    if "full" in failures:
+        failures["full"] = "There are too many columns for the rows: least squares would fit the training rows exactly."
+    notes = list(design.notes)
+    if cut_short := [str(label) for label in fits if any(fold[label][1] for fold in results)]:
+        notes.append(
+            f"The search reached time_limit in some folds of {', '.join(cut_short)}, which used the best found."
+        )
+        warnings.warn(notes[-1], SelectionWarning, stacklevel=3)
+
+    errors = np.array([[fold[label][0] for label in fits] for fold in results])
+    mse, se = over_folds(errors, np.array(weights), outer)
+    diff, diff_se = over_folds(errors - errors[:, [np.argmin(mse)]], np.array(weights), outer)
+    sizes = [fit.size for fit in fits.values()]
+    table = pd.DataFrame({"mse": mse, "se": se, "diff": diff, "diff_se": diff_se, "model_size": sizes}, list(fits))
+    table = table.sort_values("mse", kind="stable")
+    table = table.reindex([*table.index, *failures])
+    table["note"] = [failures.get(label, "") for label in table.index]
+    description = (
+        f"{design.encoding.response}, {count(sample.n, 'row')}; {outer.describe()}, with all tuning inside each fold."
+    )
+    return Comparison(table, fits, table.index[0], description, notes)
+
+
+def _test(
+    entry: _Entry, sample: Sample, outer: Splits, i: int, test: Any, trainings: dict[Any, Any], seed: int
+) -> tuple[float, bool]:
+    """One entry's mean squared error on one fold, and whether its search was cut short."""
+
+    def training(inner: Splits | None) -> tuple[Sample, Splits | None]:
+        if inner not in trainings:  # entries share the factors of their training rows
+            trainings[inner] = sample.training(outer, i, inner)
+        return trainings[inner]
+
+    procedure = with_default_criterion(replace(entry.procedure, validate=False), entry.terms, training(None)[0].n)
+    train, inner = training(entry.splits if procedure.tuned else None)
+    outcome = run(
+        procedure,
+        train,
+        entry.terms,
+        (inner or from_option(None, train.n, seed)) if procedure.tuned else None,
+    )
+    columns, slopes = outcome.path.slopes(outcome.row)
+    return float(
+        test.squared_errors(columns, slopes[None, :], train.factor)[0] / test.weight
+    ), "rss_bound" in outcome.path.extra

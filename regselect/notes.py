@@ -1,0 +1,64 @@
+"""What a user should know about how a search went."""
+
+import warnings
+
+import numpy as np
+
+from .criteria import CRITERIA, LABELS
+from .design.encoding import Encoding
+from .errors import SelectionError, SelectionWarning, count, listing
+from .factor import Factor
+from .procedure import Outcome, Procedure
+from .walker import Walker, by_column
+
+MOST_DEPENDENCIES = 5
+
+
+def check_range(factor: Factor, encoding: Encoding) -> None:
+    """Refuse values whose squares leave the range of floating point."""
+    squares = factor.squares
+    if not 1e-250 < squares.min() <= squares.max() < 1e250:
+        odd = np.flatnonzero(~(squares < 1e250) | ((squares > 0) & (squares < 1e-250)))
+        if len(odd) or not squares[-1]:
+            name = [*encoding.column_names, encoding.response][odd[0] if len(odd) else -1]
+            raise SelectionError(f"The spread of {name} is outside 1e-120 to 1e120. Rescale it, or the weights.")
+
+
+def dependency_notes(factor: Factor, encoding: Encoding, rank: int | None) -> list[str]:
+    if rank in (factor.p, factor.n - encoding.intercept):
+        return []
+    names, found, idle = encoding.column_names, [], []
+    walker = Walker(factor, by_column(factor.p, encoding.intercept)).add(np.ones(factor.p, dtype=bool))
+    for column, others in walker.dependencies():
+        if len(others):
+            found.append(f"{names[column]} is an exact linear function of {listing([names[j] for j in others], 6)}")
+        else:
+            idle.append(names[column])
+    notes = [f"{text}, so they count for one column less." for text in found[:MOST_DEPENDENCIES]]
+    if len(found) > MOST_DEPENDENCIES:
+        notes.append(
+            f"{count(len(found) - MOST_DEPENDENCIES, 'more column')} depend exactly on others in the same way."
+        )
+    return notes + [f"These columns do not vary, and are not counted: {listing(idle)}."] * bool(idle)
+
+
+def search_notes(procedure: Procedure, outcome: Outcome) -> list[str]:
+    """Also warns if the chosen model is not proven."""
+    path, row, criteria = outcome.path, outcome.row, outcome.goal.criteria
+    notes = list(outcome.validation.notes) if outcome.validation else []
+    cut_short = [note for note in notes if "time_limit" in note]
+    if "rss_bound" in path.extra:
+        bounds = np.maximum(path.extra["rss_bound"], 0)
+        if path.extra["proven"][row]:
+            claim = "The chosen model is the best of its size, but other sizes are unproven."
+        else:
+            claim = f"The chosen model is unproven: none of its size has an RSS below {bounds[row]:.7g}."
+        if procedure.criterion in CRITERIA and procedure.size is None:
+            values = criteria.table(bounds, path.df)[procedure.criterion]
+            best = np.nanmax(values) if procedure.criterion == "adj_r2" else np.nanmin(values)
+            claim += f" No model's {LABELS[procedure.criterion]} is better than {best:.7g}."
+        cut_short.insert(0, f"The search reached time_limit. {claim} Raise time_limit, or lower max_size.")
+        notes.insert(0, cut_short[0])
+    if cut_short:
+        warnings.warn(" ".join(cut_short), SelectionWarning, stacklevel=4)
+    return notes

@@ -1,0 +1,268 @@
+"""The plots of a selection. This module is imported only when one is drawn."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.font_manager import FontProperties
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from .arrays import Floats, Ints
+from .criteria import LABELS
+from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, row_axes, spread_out
+from .errors import SelectionError, check_choice
+from .methods.components import Components
+from .methods.stepwise import Hybrid
+from .report import numbers, shorten
+from .state import State
+
+KINDS = ("criteria", "cv", "coefficients", "subsets", "variance", "residuals")
+MOST_LABELS, MOST_LINES, MOST_MODELS, MOST_TERMS, MOST_POINTS = 16, 2000, 15, 30, 20_000
+
+
+def plot_selection(selection: Any, state: State, kind: str | None, ax: Any) -> Any:
+    check_choice("kind", kind, (None, *KINDS))
+    if kind is None:
+        by_cv = state.procedure.criterion == "cv"
+        kind = (
+            "residuals"
+            if len(state.reported) == 1
+            else "cv"
+            if by_cv
+            else "criteria"
+            if state.optima
+            else "coefficients"
+        )
+    if kind == "residuals":
+        return _residuals(selection.fittedvalues.to_numpy(), selection.resid.to_numpy(), state, ax)
+    if kind == "cv" and state.outcome.validation is None:
+        state = selection.choose("cv")._state
+    plots = {
+        "criteria": _criteria,
+        "cv": _cv,
+        "coefficients": _coefficients,
+        "subsets": _subsets,
+        "variance": _variance,
+    }
+    return plots[kind](state, ax)
+
+
+@dataclass(frozen=True)
+class _Along:
+    """The horizontal axis of a path. Models grow to the right."""
+
+    x: Floats  # of every row
+    rows: Ints  # those that form one curve
+    label: str
+
+    @classmethod
+    def of(cls, state: State) -> "_Along":
+        columns, rows, method = state.path_columns, state.leading_rows, state.procedure.method
+        if "penalty" in columns:
+            x = columns["penalty"]
+            inside = x[(x > 0) & (x < np.inf)]
+            x = np.clip(x, inside.min() / 3, inside.max() * 3) if len(inside) else np.ones(len(x))
+            return cls(
+                x,
+                rows,
+                "penalty" + (f" (gamma = {columns['gamma'][state.row]:g})" if "gamma" in columns else ""),
+            )
+        if isinstance(method, Hybrid):
+            return cls(state.reported * 1.0, rows, "step")
+        size = columns["model_size"] * 1.0
+        return cls(
+            size,
+            rows[np.argsort(size[rows], kind="stable")],
+            "components" if isinstance(method, Components) else "size",
+        )
+
+    def dress(self, ax: Any) -> None:
+        ax.set_xlabel(self.label)
+        if self.label.startswith("penalty"):
+            ax.set_xscale("log")
+            ax.xaxis.set_inverted(True)
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(nbins=6, integer=True, steps=[1, 2, 5, 10]))
+
+    @property
+    def marker(self) -> dict[str, Any]:
+        return {"marker": "o", "markersize": 3.5} if len(self.rows) <= 40 else {}
+
+
+def _criteria(state: State, ax: Any) -> Any:
+    columns, along, criterion = state.path_columns, _Along.of(state), state.procedure.criterion
+    names: list[str] = [name for name in ("bic", "aic", "cp", "adj_r2") if name in state.optima]
+    if not names:
+        raise SelectionError(
+            f'method={state.procedure.method.name!r} is chosen only by cross-validation. Use kind="cv".'
+        )
+    if criterion in state.optima and criterion != "cv":
+        names = [criterion, *(name for name in names if name != criterion)][:4]
+    if ax is None:
+        shape = (2, 2) if len(names) == 4 else (1, len(names))
+        ax = plt.subplots(*shape, figsize=(7.6, 0.5 + 2.3 * shape[0]), layout="constrained")[1]
+        for panel in np.ravel(ax):
+            panel.spines[["top", "right"]].set_visible(False)
+    for name, panel in zip(names, np.ravel(ax)):
+        values, best = columns[name], state.optima[name]
+        others = np.setdiff1d(np.arange(len(values)), along.rows)
+        panel.plot(along.x[others], values[others], ".", color=GREY, markersize=3)
+        panel.plot(along.x[along.rows], values[along.rows], color=BLUE, **along.marker)
+        panel.axvline(along.x[state.row], color=GREY, linestyle="--", linewidth=1, label="chosen")
+        panel.plot(along.x[best], values[best], "D", color=ORANGE, label=f"best, at {along.x[best]:.3g}")
+        panel.set_ylabel(LABELS[name])
+        panel.legend(frameon=False, fontsize="small")
+        along.dress(panel)
+    return ax
+
+
+def _cv(state: State, ax: Any) -> Any:
+    ax, columns, along = axes(ax), state.path_columns, _Along.of(state)
+    mean, error, rows, best = columns["cv"], columns["cv_se"], along.rows, state.optima["cv"]
+    dense = len(rows) > 120
+    ax.errorbar(
+        along.x[rows], mean[rows], error[rows], fmt="-" if dense else "o", markersize=3, color=BLUE, ecolor=GREY,
+        elinewidth=0.8, errorevery=1 + len(rows) // 120,
+    )  # fmt: skip
+    within = np.flatnonzero(mean <= mean[best] + error[best])
+    simplest = within[np.argmin(columns["model_size"][within])] if state.is_subset else within[0]
+    ax.axvline(along.x[best], color=ORANGE, linewidth=1.2, label="minimum")
+    ax.axvline(along.x[simplest], color=ORANGE, linestyle="--", linewidth=1.2, label="one standard error")
+    ax.axhline(mean[best] + error[best], color=GREY, linestyle=":", linewidth=1)
+    if np.nanmax(mean) > 30 * mean[best] > 0:
+        ax.set_yscale("log")
+    ax.set_ylabel(f"mean squared error, {state.scheme.describe().replace('cross-validation', 'CV')}")
+    ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
+    along.dress(ax)
+    _size_on_top(ax, state, along)
+    return ax
+
+
+def _size_on_top(ax: Any, state: State, along: _Along) -> None:
+    shrunk = state.procedure.method.name == "ridge"  # its size never changes
+    ticks = along.rows[np.unique(np.linspace(0, len(along.rows) - 1, 11).round().astype(int))]
+    top = ax.secondary_xaxis("top")
+    values = state.path_columns["df" if shrunk else "model_size"][ticks]
+    top.set_xticks(along.x[ticks], [f"{value:.1f}" if shrunk else str(value) for value in values], fontsize="small")
+    top.minorticks_off()
+    top.set_xlabel("degrees of freedom" if shrunk else "size", fontsize="small")
+
+
+def _coefficients(state: State, ax: Any) -> Any:
+    ax, along, path, spreads = axes(ax, 7.4, 4.4), _Along.of(state), state.outcome.path, state.fit.all_spreads
+    scale = spreads[path.columns] / spreads[-1]
+    chosen = np.abs(path.coefs[state.outcome.row] * scale)
+    last = path.coefs[state.reported[along.rows[-1]]] * scale
+    order = np.lexsort((-np.abs(last), -chosen))[:MOST_LINES]  # the chosen model's columns first
+    x, paths = along.x[along.rows], path.coefs[np.ix_(state.reported[along.rows], order)] * scale[order]
+
+    # Labels stand to the right of the axes, as many as fit without touching.
+    height = ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi
+    gap = 1.5 * FontProperties(size="small").get_size_in_points() / height
+    named = min(len(order), MOST_LABELS, max(1, int(1 / gap)))
+    rest = [np.column_stack([x, line]) for line in paths.T[named:]]
+    ax.add_collection(LineCollection(rest, colors=GREY, linewidths=0.6, alpha=0.35))
+    colours = plt.get_cmap("tab10").colors  # type: ignore[attr-defined]
+    lines = [
+        ax.plot(
+            x,
+            paths[:, i],
+            color=colours[i % 10],
+            linestyle="-" if i < 10 else "--",
+            linewidth=1.4,
+            marker="o" * (len(x) == 1),
+        )[0]
+        for i in range(named)
+    ]
+    ax.axvline(along.x[state.row], color=GREY, linestyle="--", linewidth=1)
+    ax.margins(x=0)
+    along.dress(ax)
+    ax.autoscale_view()
+    low, high = ax.get_ylim()
+    heights = spread_out((paths[-1, :named] - low) / (high - low), gap, gap / 2, 1 - gap / 2)
+    for line, name, y in zip(lines, state.names(path.columns[order[:named]]), heights):
+        leader = {
+            "arrowstyle": "-",
+            "color": line.get_color(),
+            "linewidth": 0.6,
+            "relpos": (0, 0.5),
+            "shrinkA": 1,
+            "shrinkB": 0,
+        }
+        ax.annotate(
+            "",
+            (x[-1], line.get_ydata()[-1]),
+            (1.055, y),
+            textcoords="axes fraction",
+            arrowprops=leader,
+            annotation_clip=False,
+        )
+        ax.text(
+            1.06,
+            y,
+            shorten(name, 28),
+            transform=ax.transAxes,
+            va="center",
+            fontsize="small",
+            color=line.get_color(),
+            **literal(),
+        )
+    ax.set_ylabel("standardised coefficient")
+    if along.label not in ("size", "components"):
+        _size_on_top(ax, state, along)
+    return ax
+
+
+def _subsets(state: State, ax: Any) -> Any:
+    name = state.procedure.criterion if state.procedure.criterion in state.optima else next(iter(state.optima), "rss")
+    values = state.path_columns[name] * (-1 if name == "adj_r2" else 1)
+    models: dict[bytes, int] = {}
+    for row in np.argsort(values, kind="stable").tolist():
+        if len(models) < MOST_MODELS and np.isfinite(values[row]):
+            models.setdefault(state.members_of(row).tobytes(), row)
+    rows = list(models.values())
+    held = np.array([state.members_of(row) for row in rows])
+    uses = held.sum(axis=0)
+    used = np.flatnonzero(uses)
+    # If there are too many terms, leave out first those that every model shares.
+    terms = used[np.argsort(np.where(uses[used] == len(rows), 0, -uses[used]), kind="stable")][:MOST_TERMS]
+    terms = terms[np.argsort(-uses[terms], kind="stable")]
+    ax = row_axes(ax, len(terms) + 2, 7.0)
+    i, j = np.nonzero(held[:, terms])
+    colours = [ORANGE if np.array_equal(held[model], state.members) else BLUE for model in i]
+    ax.bar(i, 0.84, 0.88, j - 0.42, color=colours)
+    name_rows(ax, [state.terms.names[t] for t in terms])
+    ax.set_xticks(range(len(rows)), numbers(values[rows] - values[rows[0]], 2), fontsize="small", rotation=45)
+    ax.set_xlim(-0.6, len(rows) - 0.4)
+    ax.set_xlabel(f"{LABELS.get(name, 'RSS')}: distance from the best (the chosen model is orange)")
+    if len(terms) < len(used):
+        ax.set_ylabel(f"{len(terms)} of the {len(used):,} terms that these models use")
+    return ax
+
+
+def _variance(state: State, ax: Any) -> Any:
+    if not isinstance(state.procedure.method, Components):
+        raise SelectionError('kind="variance" is for method="pcr" and "pls". Use kind="coefficients".')
+    ax, columns, along = axes(ax), state.path_columns, _Along.of(state)
+    ax.plot(along.x, columns["x_r2"], color=BLUE, label="predictors", **along.marker)
+    ax.plot(along.x, columns["r2"], color=ORANGE, label="response", **along.marker)
+    ax.axvline(along.x[state.row], color=GREY, linestyle="--", linewidth=1, label="chosen")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(ylabel="variance explained", ylim=(-0.02, 1.03))
+    ax.legend(frameon=False, fontsize="small")
+    along.dress(ax)
+    return ax
+
+
+def _residuals(fitted: Floats, residuals: Floats, state: State, ax: Any) -> Any:
+    ax, n = axes(ax), len(fitted)
+    ax.axhline(0, color=GREY, linewidth=1)
+    ax.plot(
+        fitted, residuals, "o" if n < MOST_POINTS else ",", color=BLUE, markersize=4 if n < 1000 else 2, markeredgewidth=0,
+        alpha=0.6 if n < 1000 else 0.35, rasterized=n > 1000,
+    )  # fmt: skip
+    ax.set_xlabel(f"fitted {shorten(state.design.encoding.response, 50)}", **literal())
+    ax.set_ylabel("residual")
+    return ax

@@ -1,0 +1,41 @@
+"""Predictions for new rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from .design.encoding import Encoding
+from .design.table import Table
+from .refit import Fit
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that prediction needs, small enough to send to a worker."""
+
+    encoding: Encoding
+    fit: Fit
+    n: int
+    interval: str | None
+    level: float
+    unseen: str
+
+    def __call__(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
+        encoding, fit = self.encoding, self.fit
+        members = np.zeros(len(encoding.terms), dtype=bool)
+        members[np.searchsorted(encoding.starts, fit.columns, side="right") - 1] = True
+        X = encoding.new_rows(Table(frame), members, self.unseen)
+        if X.shape[1] > len(fit.columns):
+            X = X[:, np.searchsorted(np.flatnonzero(np.repeat(members, np.diff(encoding.starts))), fit.columns)]
+        X -= fit.means
+        values = fit.y_mean + X @ fit.slopes
+        if self.interval is None:
+            return pd.Series(values, index=frame.index, name=encoding.response)
+        assert fit.inverse_root is not None
+        df = self.n - len(fit.columns) - encoding.intercept
+        variance = np.square(X @ fit.inverse_root).sum(axis=1) + encoding.intercept / fit.weight
+        variance += self.interval == "prediction"  # of a new row with weight 1
+        margin = stdtrit(df, 0.5 + self.level / 2) * np.sqrt(variance * fit.rss / df) if df else np.nan
+        return pd.DataFrame({"fit": values, "lower": values - margin, "upper": values + margin}, index=frame.index)
