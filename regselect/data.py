@@ -61,7 +61,9 @@ class Loaded:
             return {**dummies, **dict(zip(encoding.term_names, encoding.terms))}
 
         def parse_item(text: str) -> list[Term]:
-            return parse_terms(text, request.table.position, request.scope)
+            return parse_terms(
+                text, [term[0] for term in encoding.terms if len(term) == 1], request.table.position, request.scope
+            )
 
         terms = make_terms(encoding, read_include(include, names, parse_item, self.learned.aside), split)
         if subset and not split:

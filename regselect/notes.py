@@ -6,22 +6,12 @@ import numpy as np
 
 from .criteria import CRITERIA, LABELS
 from .design.encoding import Encoding
-from .errors import SelectionError, SelectionWarning, count, listing
+from .errors import SelectionWarning, count, listing
 from .factor import Factor
 from .procedure import Outcome, Procedure
 from .walker import Walker, by_column
 
 MOST_DEPENDENCIES = 5
-
-
-def check_range(factor: Factor, encoding: Encoding) -> None:
-    """Refuse values whose squares leave the range of floating point."""
-    squares = factor.squares
-    if not 1e-250 < squares.min() <= squares.max() < 1e250:
-        odd = np.flatnonzero(~(squares < 1e250) | ((squares > 0) & (squares < 1e-250)))
-        if len(odd) or not squares[-1]:
-            name = [*encoding.column_names, encoding.response][odd[0] if len(odd) else -1]
-            raise SelectionError(f"The spread of {name} is outside 1e-120 to 1e120. Rescale it, or the weights.")
 
 
 def dependency_notes(factor: Factor, encoding: Encoding, rank: int | None) -> list[str]:

@@ -259,10 +259,9 @@ def _variance(state: State, ax: Any) -> Any:
 def _residuals(fitted: Floats, residuals: Floats, state: State, ax: Any) -> Any:
     ax, n = axes(ax), len(fitted)
     ax.axhline(0, color=GREY, linewidth=1)
-    ax.plot(
-        fitted, residuals, "o" if n < MOST_POINTS else ",", color=BLUE, markersize=4 if n < 1000 else 2, markeredgewidth=0,
-        alpha=0.6 if n < 1000 else 0.35, rasterized=n > 1000,
-    )  # fmt: skip
+    size, opacity = (4, 0.6) if n < 1000 else (2, 0.35)
+    marker = "o" if n < MOST_POINTS else ","
+    ax.plot(fitted, residuals, marker, color=BLUE, ms=size, mew=0, alpha=opacity, rasterized=n > 1000)
     ax.set_xlabel(f"fitted {shorten(state.design.encoding.response, 50)}", **literal())
     ax.set_ylabel("residual")
     return ax

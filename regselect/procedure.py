@@ -1,7 +1,6 @@
 """A whole selection, from rows to a chosen row of a path. Resampling and inference rerun exactly this."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,13 +53,11 @@ def run(
     terms: Terms,
     splits: Splits | None,
     earlier: Outcome | None = None,
-    check: Callable[[Factor], None] = lambda factor: None,
 ) -> Outcome:
     """Search, validate and choose. What an `earlier` outcome on the same rows still answers is reused."""
     method, started = procedure.method, work.clock()
     folds = sample.folds(splits) if splits and procedure.tuned and earlier is None else None
     factor = sample.factor
-    check(factor)
     goal = _goal(procedure, sample, terms, started)
     path, validation = None, None
     if earlier and _still_answers(earlier, procedure, terms, goal):

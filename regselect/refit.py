@@ -149,9 +149,9 @@ def _regularized(
     if isinstance(method, Ridge):
         # On the principal axes the problem separates, so it is passed in pieces: its solver is cubic.
         l1, l2, spectrum, pieces = 0.0, alpha, scaled.spectrum(), []
-        for start in range(0, len(spectrum.values), AXES_AT_ONCE):
-            singular = np.sqrt(spectrum.values[start : start + AXES_AT_ONCE])
-            model = OLS(spectrum.xy[start : start + AXES_AT_ONCE] / singular, np.diag(singular), hasconst=False)
+        for first in range(0, len(spectrum.values), AXES_AT_ONCE):
+            singular = np.sqrt(spectrum.values[first : first + AXES_AT_ONCE])
+            model = OLS(spectrum.xy[first : first + AXES_AT_ONCE] / singular, np.diag(singular), hasconst=False)
             pieces.append(model.fit_regularized(alpha=float(alpha / len(singular)), L1_wt=0).params)
         b = spectrum.combine(np.concatenate(pieces)[None, :])[0]
     else:

@@ -15,7 +15,7 @@ from .inference import infer
 from .methods.best import Best
 from .methods.components import Components
 from .methods.penalised import Penalised, read_penalties
-from .notes import check_range, dependency_notes, search_notes
+from .notes import dependency_notes, search_notes
 from .options import check_criterion
 from .prediction import Predictor
 from .procedure import Outcome, Procedure, run
@@ -40,7 +40,7 @@ def complete(
     sample, encoding = design.sample, design.encoding
     assert sample is not None
     scheme = (splits or from_option(None, sample.n, design.seed)) if procedure.tuned else None
-    outcome = run(procedure, sample, terms, scheme, earlier, lambda factor: check_range(factor, encoding))
+    outcome = run(procedure, sample, terms, scheme, earlier)
     fit = refit(procedure.method, sample.factor, terms, outcome)
     notes = (
         *design.notes,

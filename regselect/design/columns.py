@@ -101,18 +101,16 @@ def read_column(series: pd.Series, name: str) -> Column:
         inferred = pd.api.types.infer_dtype(series, skipna=True)
         if inferred in _OBJECT_NUMBERS:
             return Column("boxed", series.to_numpy(dtype=float, na_value=np.nan))
-        times = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m", "timedelta64": "m"}
-        holds = {"boolean": "b", "complex": "c", **times}.get(inferred, "O")
+        timed = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m", "timedelta64": "m"}
+        holds = {"boolean": "b", "complex": "c", **timed}.get(inferred, "O")
     elif holds != "b" and holds != "c" and pd.api.types.is_numeric_dtype(dtype):
         return Column("number" if holds in "iuf" else "boxed", series.to_numpy(dtype=float, na_value=np.nan))
-    if holds == "M":
-        moments = pd.DatetimeIndex(
-            pd.to_datetime(series.to_numpy(na_value=pd.NaT) if _is_arrow(dtype) else series, utc=True)
-        )
-        return Column("date", (moments.tz_convert(None).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
-    if holds == "m":
-        spans = pd.TimedeltaIndex(series.to_numpy(na_value=pd.NaT) if _is_arrow(dtype) else series)
-        return Column("duration", spans.to_numpy() / np.timedelta64(1, "D"))
+    if holds in "mM":
+        if isinstance(dtype, pd.ArrowDtype):
+            series = series.astype(object)
+        times = pd.to_timedelta(series) if holds == "m" else pd.to_datetime(series, utc=True).dt.tz_convert(None)
+        spans = times.to_numpy() - (np.timedelta64(0, "s") if holds == "m" else np.datetime64(0, "s"))
+        return Column("duration" if holds == "m" else "date", spans / np.timedelta64(1, "D"))
     try:
         if holds == "c":
             raise TypeError("complex numbers")
@@ -126,10 +124,6 @@ def read_column(series: pd.Series, name: str) -> Column:
     if holds == "b":
         return Column("bool", np.array([*labels, -1], dtype=np.int64)[codes], [False, True])
     return _factor("text", codes, labels, as_text=True)
-
-
-def _is_arrow(dtype: Any) -> bool:
-    return isinstance(dtype, pd.ArrowDtype)
 
 
 def _factor(kind: str, codes: Ints, raw: list[Any], as_text: bool = False) -> Column:

@@ -221,10 +221,13 @@ class _Resolver(ast.NodeTransformer):
         return self.column(node.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        root = ast.unparse(node).split(".")[0]
+        base: ast.AST = node
+        while isinstance(base, ast.Attribute):
+            base = base.value
+        root = base.id if isinstance(base, ast.Name) else ""
         if root == "np" and self.user.get("np", np) is np:
             return node
-        if root.isidentifier() and not any(root in names for names in (self.columns, self.user, self.bound, BUILTINS)):
+        if root and not any(root in names for names in (self.columns, self.user, self.bound, BUILTINS)):
             raise unknown_column(ast.unparse(node), list(self.columns))
         return self.generic_visit(node)
 

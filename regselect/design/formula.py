@@ -82,9 +82,11 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
     return Formula(response, terms, expander.intercept, expressions, expander.named)
 
 
-def parse_terms(text: str, columns: Mapping[str, int], scope: Mapping[str, Any]) -> list[Term]:
-    """The terms of a right-hand side."""
-    return list(_Expander(columns, scope).expand(_tree(_to_python(text, columns)).args[-1]).values())
+def parse_terms(text: str, dot: list[str], columns: Mapping[str, int], scope: Mapping[str, Any]) -> list[Term]:
+    """The terms of a right-hand side, in which `.` stands for the columns `dot`."""
+    expander = _Expander(columns, scope)
+    expander.dot = dot
+    return list(expander.expand(_tree(_to_python(text, columns)).args[-1]).values())
 
 
 def _to_python(text: str, columns: Mapping[str, int]) -> str:

@@ -12,7 +12,7 @@ from .columns import FACTOR_KINDS
 from .encoding import MISSING_LEVEL, Coding, Encoding
 from .formula import Formula, Term
 from .reader import Reader, not_finite
-from .table import Table
+from .table import LARGEST, Table
 from .text import is_identifier, text_kind
 from .transforms import BUILTINS
 
@@ -217,6 +217,10 @@ def _check_response(name: str, profile: Profile) -> None:
 def _check_values(name: str, profile: Profile) -> None:
     if profile.undefined:
         raise not_finite(name, profile.undefined)
+    if profile.largest and not 1 / LARGEST <= profile.largest <= LARGEST:
+        raise SelectionError(
+            f"The largest value of {name} is {profile.largest:.3g}, outside {1 / LARGEST:g} to {LARGEST:g}. Rescale it."
+        )
     if len(profile.counts) > MOST_LEVELS:
         raise SelectionError(
             f"{name} has over {MOST_LEVELS:,} levels, which is the limit for a factor. Merge rare levels, or leave it out."

@@ -13,6 +13,7 @@ from ..errors import SelectionError, did_you_mean, listing
 from .columns import Column, read_column
 
 BLOCK_ROWS = 8192
+LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
 
 
 def to_frame(data: Any) -> pd.DataFrame:
@@ -107,7 +108,7 @@ class Table:
         return block, place[positions]
 
     def irregular(self, names: Sequence[str], rows: Ints | None) -> list[str]:
-        """All but the numeric columns that a quick look shows to be finite, and to vary among `rows`."""
+        """All but the numeric columns that a quick look shows to be finite, of a usable size, and to vary among `rows`."""
         positions = self.positions(names)
         numeric = self.numeric[positions]
         wanted, regular = positions[numeric], np.zeros(len(names), dtype=bool)
@@ -127,7 +128,8 @@ class Table:
 
         def finite(start: int) -> Bools:
             block, place = self._block(unknown, start)
-            return np.isfinite(np.einsum("ij->i", block))[place]
+            squares = np.einsum("ij,ij->i", block, block)[place]
+            return (squares < LARGEST**2) & ((squares > BLOCK_ROWS / LARGEST**2) | (start > 0))
 
         if len(unknown):
             sums[unknown] = np.all(work.each(finite, range(0, self.n, BLOCK_ROWS)), axis=0)

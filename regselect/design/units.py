@@ -65,6 +65,8 @@ def read_include(
         [] if include is None else [include] if isinstance(include, str) or not np.iterable(include) else list(include)
     )
     known = names() if items else {}
+    if "." in items and "." not in known:
+        return list(known.values())
     found = [
         term
         for item in map(str, items)

@@ -23,7 +23,8 @@ class ActiveSet(NamedTuple):
     gradient: Floats
     drift: Floats  # the gradient's change per unit of penalty, over the last step
     sign: Floats  # 0 for the inactive
-    U: Floats  # upper Cholesky factor of the active block of G
+    U: Floats  # upper Cholesky factor of the active block of G + ridge I
+    ridge: Floats  # the l2 penalty when U was made, and the rounds that U has served since it went stale
     active: Ints
     scratch: Floats
     size: Ints
@@ -49,7 +50,7 @@ def _activate(s: ActiveSet, j: int, sign: float, insist: bool) -> bool:
     for i in range(k):
         column[i] = s.G[j, s.active[i]]
     _forward(s.U, column, k)
-    pivot = s.G[j, j] - dot(column, 0, column, 0, k)
+    pivot = s.G[j, j] + s.ridge[0] - dot(column, 0, column, 0, k)
     if k == len(s.U) or (pivot < 1e-8 * s.G[j, j] and not insist):
         return False
     for i in range(k):
@@ -98,11 +99,11 @@ def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
 
 
 @helper
-def _settle(s: ActiveSet, penalty: float) -> None:
+def _settle(s: ActiveSet, l1: float, l2: float) -> None:
     """Minimise over the active columns with their signs held, dropping any that reaches zero on the way."""
     step, pull, m = s.scratch[0], s.scratch[1], len(s.c)
     for i in range(s.size[0]):
-        pull[i] = s.gradient[s.active[i]] - penalty * s.sign[s.active[i]]
+        pull[i] = s.gradient[s.active[i]] - l1 * s.sign[s.active[i]] - l2 * s.b[s.active[i]]
     blocked = 0
     while blocked >= 0:
         k = s.size[0]
@@ -134,32 +135,44 @@ def _settle(s: ActiveSet, penalty: float) -> None:
         axpy(-s.b[s.active[i]], s.G, s.active[i] * m + done, s.gradient, done, m - done)
 
 
-@kernel
-def lasso(s: ActiveSet, penalties: Floats, out: Floats, unshrunk: Floats) -> int:
-    """Solve the lasso exactly at penalties[1:], from the solution at penalties[0], by an active-set method.
+@helper
+def _refactor(s: ActiveSet, l2: float) -> None:
+    s.size[0], s.ridge[0], s.ridge[1] = 0, l2, 0.0
+    for j in range(len(s.c)):
+        s.sign[j] = 0.0
+        if s.b[j]:
+            _activate(s, j, math.copysign(1.0, s.b[j]), s.b[j] != 0.0)
 
-    If `unshrunk` has rows, they get least squares on each active set. Return how many were solved.
+
+@kernel
+def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floats) -> int:
+    """Solve the lasso or elastic net at l1[1:] and l2, from the solution at l1[0]. Return how many were solved.
+
+    A round is exact if U was made for this l2. One made for a larger l2 gives shorter steps that still
+    descend, so it is kept until the extra rounds have cost as much as a new one would.
+    If `unshrunk` has rows, they get least squares on each active set.
     """
     m = len(s.c)
-    for j in range(m):
-        if s.b[j] and not s.sign[j]:  # a warm start
-            _activate(s, j, math.copysign(1.0, s.b[j]), s.b[j] != 0.0)
+    if s.size[0] == 0:
+        _refactor(s, l2[0])
     for row in range(len(out)):
-        penalty, before = penalties[row + 1], s.scratch[3]
-        ahead = penalty - penalties[row]
+        penalty, before = l1[row + 1], s.scratch[3]
+        ahead = penalty - l1[row]
         for j in range(m):
             before[j] = s.gradient[j]
-        _admit(s, penalty, ahead)
         optimal, rounds = False, 0
         while not optimal:
-            if rounds > 100 + m:
+            if rounds > 100 + 2 * m:
                 return row
-            if rounds:
-                _admit(s, penalty, 0.0)
-            _settle(s, penalty)
+            if s.ridge[0] != l2[row]:
+                s.ridge[1] += 1.0
+                if s.ridge[1] * 4 * (m + s.size[0]) > s.size[0] * s.size[0]:
+                    _refactor(s, l2[row])
+            _admit(s, penalty, 0.0 if rounds else ahead)
+            _settle(s, penalty, l2[row])
             optimal, rounds = True, rounds + 1
             for j in range(m):
-                g = s.gradient[j]
+                g = s.gradient[j] - l2[row] * s.b[j]
                 miss = abs(g - penalty * s.sign[j]) if s.sign[j] else abs(g) - penalty
                 optimal &= miss <= s.tolerance[j]
         for j in range(m):
@@ -179,11 +192,11 @@ MEMORY = 6  # sweeps that one extrapolation combines
 
 
 class Descent(NamedTuple):
-    """The penalty is l1 sum(weight |b_g|) + l2 |b|^2 / 2. Each group's block of G is a multiple of I."""
+    """The penalty is l1 sum(weight |b_g|). Each group's block of G is the identity."""
 
     G: Floats
     c: Floats
-    tolerance: Floats
+    tolerance: float
     starts: Ints
     weight: Floats
     points: Floats  # [b, gradient]: now (row 0), after each of the last sweeps, and two rows of scratch
@@ -192,16 +205,15 @@ class Descent(NamedTuple):
 
 
 @helper
-def _sweep(s: Descent, l1: float, l2: float) -> None:
+def _sweep(s: Descent, l1: float) -> None:
     m, x, moves = len(s.c), s.points[0], s.points[MEMORY + 2]
     for g in range(len(s.weight)):
         first, stop, norm = s.starts[g], s.starts[g + 1], 0.0
-        diagonal = s.G[first, first]
         for j in range(first, stop):
-            moves[j] = x[m + j] + diagonal * x[j]
+            moves[j] = x[m + j] + x[j]
             norm += moves[j] * moves[j]
         norm = math.sqrt(norm)
-        shrink = (1.0 - l1 * s.weight[g] / norm) / (diagonal + l2) if norm > l1 * s.weight[g] else 0.0
+        shrink = 1.0 - l1 * s.weight[g] / norm if norm > l1 * s.weight[g] else 0.0
         for j in range(first, stop):
             target = shrink * moves[j]
             if target != x[j]:
@@ -210,20 +222,20 @@ def _sweep(s: Descent, l1: float, l2: float) -> None:
 
 
 @helper
-def _assess(s: Descent, x: Floats, l1: float, l2: float) -> tuple[float, bool]:
+def _assess(s: Descent, x: Floats, l1: float) -> tuple[float, bool]:
     """The objective at x, and whether x meets the optimality conditions."""
     m, optimal = len(s.c), True
-    objective = 0.5 * (l2 * dot(x, 0, x, 0, m) - dot(x, 0, s.c, 0, m) - dot(x, 0, x, m, m))
+    objective = -0.5 * (dot(x, 0, s.c, 0, m) + dot(x, 0, x, m, m))
     for g in range(len(s.weight)):
         first, stop, norm, miss = s.starts[g], s.starts[g + 1], 0.0, 0.0
         for j in range(first, stop):
             norm += x[j] * x[j]
         norm, threshold = math.sqrt(norm), l1 * s.weight[g]
         objective += threshold * norm
-        pull = l2 + threshold / norm if norm else 0.0
+        pull = threshold / norm if norm else 0.0
         for j in range(first, stop):
             miss += (x[m + j] - pull * x[j]) * (x[m + j] - pull * x[j])
-        optimal &= math.sqrt(miss) - (0.0 if norm else threshold) <= s.tolerance[first]
+        optimal &= math.sqrt(miss) - (0.0 if norm else threshold) <= s.tolerance
     return objective, optimal
 
 
@@ -253,23 +265,23 @@ def _extrapolate(s: Descent) -> None:
 
 
 @helper
-def _try(s: Descent, l1: float, l2: float) -> None:
+def _try(s: Descent, l1: float) -> None:
     """Move to the point in the first scratch row, if it is better."""
     trial = s.points[MEMORY + 1]
-    now = _assess(s, s.points[0], l1, l2)[0]
-    if _assess(s, trial, l1, l2)[0] <= now + 1e-15 * abs(now):
+    now = _assess(s, s.points[0], l1)[0]
+    if _assess(s, trial, l1)[0] <= now + 1e-15 * abs(now):
         for j in range(len(trial)):
             s.points[0, j] = trial[j]
 
 
 @kernel
-def descend(s: Descent, l1: Floats, l2: Floats, patience: int, out: Floats) -> int:
-    """Solve at each pair of penalties by block coordinate descent. Return how many were solved."""
+def descend(s: Descent, l1: Floats, patience: int, out: Floats) -> int:
+    """Solve the group lasso at each penalty by block coordinate descent. Return how many were solved."""
     P, E, m = s.points, s.earlier, len(s.c)
     for row in range(len(out)):
         for j in range(2 * m):  # the parabola through the last three solutions
             P[MEMORY + 1, j] = 3.0 * (E[0, j] - E[1, j]) + E[2, j]
-        _try(s, l1[row], l2[row])
+        _try(s, l1[row])
         sweeps, optimal = 0, False
         while not optimal:
             if sweeps > patience:
@@ -278,12 +290,12 @@ def descend(s: Descent, l1: Floats, l2: Floats, patience: int, out: Floats) -> i
                 for j in range(2 * m):
                     P[MEMORY + 1, j] = P[0, j]
                 _extrapolate(s)
-                _try(s, l1[row], l2[row])
+                _try(s, l1[row])
             for j in range(2 * m):
                 P[1 + sweeps % MEMORY, j] = P[0, j]
-            _sweep(s, l1[row], l2[row])
+            _sweep(s, l1[row])
             sweeps += 1
-            optimal = _assess(s, P[0], l1[row], l2[row])[1]
+            optimal = _assess(s, P[0], l1[row])[1]
         for j in range(2 * m):
             E[2, j], E[1, j], E[0, j] = E[1, j], E[0, j], P[0, j]
         for j in range(m):

@@ -17,6 +17,7 @@ from .lanes import axpy, dot
 OUT, BASIC, ALIASED = 0, 1, 2
 ADD, DROP = 1, 2
 TIE = 1e-11
+CANCELLED = 1e-14  # the share of an RSS that subtracting a gain from it cannot resolve
 # An aliased column's coordinates carry the rounding error of the whole model, so it needs a clear
 # residual before it stands in for a column that leaves.
 REVIVAL = 1e-7
@@ -238,7 +239,7 @@ def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float,
         if s.inside[t] and rank == k:
             best, best_score, best_rank = t, -math.inf, k  # a term that adds nothing goes first
             continue
-        score = max(rss + s.change[t], floor) * slope[rank] + level[rank]
+        score = max(rss + s.change[t], floor, CANCELLED * rss) * slope[rank] + level[rank]
         # On a tie the smaller model wins, and then the one that holds the earlier term.
         favoured = rank < best_rank or (rank == best_rank and s.inside[t] and best >= 0)
         if score < best_score * (1.0 - TIE) or (favoured and score <= best_score * (1.0 + TIE)):

@@ -42,7 +42,7 @@ class Lasso(Penalised):
     def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, goal: Goal) -> Path:
         l1, l2 = self.split(alphas, scaled)
         solution = solve(scaled, Groups.singles(scaled.m), l1, l2)
-        df: Floats | None = None
+        df: Any = None
         if self.l1_share < 1 and not goal.in_fold:
             actives = [solution.used[row != 0] for row in solution.coefs]
             traces = work.each(

@@ -12,7 +12,7 @@ from ..kernels import penalised as kernel
 from .newton import Groups, newton
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
-EXACT, ITERATIVE = 1e-11, 1e-10
+TOLERANCE = 1e-10
 MOST_GRAM_COLUMNS = 2000  # of a working set on wide data
 SLICE = 1e8  # entries of the Gram matrix times penalties, between looks at Ctrl-C
 
@@ -43,51 +43,51 @@ class Solution:
 class _Solver:
     """Solves on one set of columns, each call going on from where the last one ended."""
 
-    def __init__(self, problem: Problem, groups: Groups, columns: Ints | None, b: Floats, l1: float, exact: bool):
-        self.problem, self.groups, self.columns, self.exact, self.l1 = problem, groups, columns, exact, l1
-        self.b, self.unit = b, problem.unit if columns is None else problem.unit[columns]
+    def __init__(self, problem: Problem, groups: Groups, columns: Ints | None, b: Floats, l1: float) -> None:
+        self.problem, self.groups, self.b, self.l1 = problem, groups, b, l1
+        self.unit = problem.unit if columns is None else problem.unit[columns]
         self.rows = None if columns is None else np.take(problem.X, columns, axis=1)
-        self.stalled = columns is not None and len(columns) > MOST_GRAM_COLUMNS
-        if self.stalled:
+        # With many more active columns than rows, Newton's method works on the smaller matrix.
+        crowded = self.rows is not None and groups.single and np.count_nonzero(b) > 2 * len(self.rows) + 100
+        self.state: kernel.ActiveSet | kernel.Descent | None = None
+        if crowded or (self.rows is not None and len(b) > max(MOST_GRAM_COLUMNS, 2 * len(self.rows) + 200)):
             return
         G, c = (problem.gram, problem.xy) if self.rows is None else (self.rows.T @ self.rows, problem.xy[columns])
         m, gradient = len(c), c - G @ b
-        self.state: kernel.ActiveSet | kernel.Descent
-        if exact:
-            cap = m if self.rows is None else min(m, len(self.rows) + 2)
-            U, active, size = np.empty((cap, cap)), np.empty(m, dtype=np.int64), np.zeros(1, dtype=np.int64)
+        if groups.single:
             self.state = kernel.ActiveSet(
-                G,
-                c,
-                EXACT * self.unit,
-                b.copy(),
-                gradient,
-                np.zeros(m),
-                np.zeros(m),
-                U,
-                active,
-                np.empty((4, m)),
-                size,
+                G=G,
+                c=c,
+                tolerance=TOLERANCE * self.unit,
+                b=b.copy(),
+                gradient=gradient,
+                drift=np.zeros(m),
+                sign=np.zeros(m),
+                U=np.empty((m, m)),
+                ridge=np.zeros(2),
+                active=np.empty(m, dtype=np.int64),
+                scratch=np.empty((4, m)),
+                size=np.zeros(1, dtype=np.int64),
             )
         else:
             points = np.tile(np.append(b, gradient), (kernel.MEMORY + 3, 1))
             system = np.empty((kernel.MEMORY, kernel.MEMORY + 1))
             self.state = kernel.Descent(
-                G, c, ITERATIVE * self.unit, groups.starts, groups.weight, points, points[:3].copy(), system
+                G, c, TOLERANCE, groups.starts, groups.weight, points, points[:3].copy(), system
             )
 
     def run(self, l1: Floats, l2: Floats, relax: bool) -> tuple[Floats, Floats]:
         m, done = len(self.b), 0
         out, unshrunk = np.zeros((len(l1), m)), np.zeros((len(l1) * relax, m))
-        if not self.stalled and isinstance(self.state, kernel.ActiveSet):
-            done = kernel.lasso(self.state, np.append(self.l1, l1), out, unshrunk)
-        elif not self.stalled and isinstance(self.state, kernel.Descent):
-            done = kernel.descend(self.state, l1, l2, 300 + int(3e6 / m**2), out)
+        if isinstance(self.state, kernel.ActiveSet):
+            done = kernel.active_set(self.state, np.append(self.l1, l1), l2, out, unshrunk)
+        elif self.state is not None:
+            done = kernel.descend(self.state, l1, 300 + int(3e7 / m**2), out)
         for row in range(done, len(l1)):  # where the kernels stall, Newton's method does not
-            self.stalled = True
+            self.state = None
             X = self.problem.X if self.rows is None else self.rows
             start = out[row - 1] if row else self.b
-            out[row] = newton(X, self.problem.y, self.groups, l1[row], l2[row], start, ITERATIVE * self.unit)
+            out[row] = newton(X, self.problem.y, self.groups, l1[row], l2[row], start, TOLERANCE * self.unit)
             if relax:
                 active = np.flatnonzero(out[row])
                 unshrunk[row, active] = np.linalg.lstsq(X[:, active], self.problem.y, rcond=None)[0]
@@ -96,21 +96,23 @@ class _Solver:
 
 
 def solve(problem: Problem, groups: Groups, l1: Floats, l2: Floats, relax: bool = False) -> Solution:
-    """Minimise |y - Xb|^2 / 2 + l1 sum(weight |b_g|) + l2 |b|^2 / 2 at each pair of falling penalties."""
+    """Minimise |y - Xb|^2 / 2 + l1 sum(weight |b_g|) + l2 |b|^2 / 2 at each pair of falling penalties.
+
+    Groups of one column have a weight of one. Wider groups are orthonormal, and have no l2.
+    """
     p, top = len(problem.xy), groups.threshold(problem.xy)
     empty = int(np.count_nonzero(l1 >= top * (1 - 1e-12)))
     blocks: list[tuple[Ints, Floats, Floats]] = [
         (np.empty(0, dtype=np.int64), np.zeros((empty, 0)), np.zeros((empty, 0)))
     ]
     l1, l2 = l1[empty:], l2[empty:]
-    exact = groups.single and not l2.any() and bool(np.all(groups.weight == 1))
     if len(l1) and not problem.wide:
-        solver, step = _Solver(problem, groups, None, np.zeros(p), top, exact), max(1, int(SLICE / p**2))
+        solver, step = _Solver(problem, groups, None, np.zeros(p), top), max(1, int(SLICE / p**2))
         for start in range(0, len(l1), step):
             work.checkpoint()
             blocks.append((np.arange(p), *solver.run(l1[start : start + step], l2[start : start + step], relax)))
     elif len(l1):
-        blocks += _by_working_sets(problem, groups, l1, l2, top, exact, relax)
+        blocks += _by_working_sets(problem, groups, l1, l2, top, relax)
 
     ever = np.zeros(p, dtype=bool)
     for columns, coefs, _ in blocks:
@@ -126,12 +128,12 @@ def solve(problem: Problem, groups: Groups, l1: Floats, l2: Floats, relax: bool 
 
 
 def _by_working_sets(
-    problem: Problem, groups: Groups, l1: Floats, l2: Floats, top: float, exact: bool, relax: bool
+    problem: Problem, groups: Groups, l1: Floats, l2: Floats, top: float, relax: bool
 ) -> list[tuple[Ints, Floats, Floats]]:
     """Solve several penalties on the likeliest groups, then check them on all columns in one product."""
     X, blocks, done = problem.X, [], 0
     b, urge = np.zeros(X.shape[1]), groups.norms(problem.xy) / groups.weight
-    tolerance = (EXACT if exact else ITERATIVE) * problem.unit[groups.starts[:-1]]
+    tolerance = TOLERANCE * problem.unit[groups.starts[:-1]]
     held = np.zeros(len(urge), dtype=bool)
     while done < len(l1):
         work.checkpoint()
@@ -140,8 +142,8 @@ def _by_working_sets(
         size = min(len(urge), int(1.6 * held.sum()) + 100)
         held[np.argpartition(urge, -size)[-size:]] = True
         columns = np.flatnonzero(np.repeat(held, groups.widths))
-        solver = _Solver(problem, groups.among(held), columns, b[columns], l1[done - 1] if done else top, exact)
-        batch = slice(done, done + (2 if solver.stalled else 10))
+        solver = _Solver(problem, groups.among(held), columns, b[columns], l1[done - 1] if done else top)
+        batch = slice(done, done + (2 if solver.state is None else 10))
         coefs, unshrunk = solver.run(l1[batch], l2[batch], relax)
         assert solver.rows is not None
         pull = groups.norms((problem.y - coefs @ solver.rows.T) @ X)

@@ -16,6 +16,8 @@ from ..walker import Walker
 EPS = float(np.finfo(float).eps)
 # The dropping tree works on inverse cross-products, so no variance inflation factor may pass this.
 MOST_INFLATION = 1e7
+CHEAP_ENUMERATION = 1e5  # subsets times rows that cost less than setting up a dropping tree
+SLICE = 10**7  # operations between looks at the clock, the other threads and Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     m, spare = len(alive), min(rows.shape[1], factor.n - terms.intercept - fixed)
     enumeration = subset_count(int(branch.free.sum()), room) * rows.shape[1]
     halvings = subset_count(min(room, m) + m - spare, m - spare) if m > spare else 0
-    if enumeration < 1e5 + 2e6 * halvings or (room <= 2 and m > 30):
+    if enumeration < CHEAP_ENUMERATION + 2e6 * halvings or (room <= 2 and m > 30):
         return AddingTree(terms, branch, rows, noise, fixed, min(room, spare, m))
 
     R = triangle((rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T)
@@ -131,7 +133,7 @@ class DroppingTree:
             s.band[0, k, : w - k] = H.diagonal(k)
         s.children[0, kernel.REACH] = np.arange(w)
         s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
-        self.budget = max(1, 10**7 // (w * w + 500))
+        self.budget = max(1, SLICE // (w * w + 500))
 
     def advance(self, board: kernel.Board) -> int:
         return kernel.drop_search(self.state, board, self.budget)
@@ -184,7 +186,7 @@ class AddingTree:
             stop=len(self.free),
             slack=1e-6,
         )
-        self.budget = max(1, 2 * 10**7 // (r * (LANES + 1) + 20 * len(terms.needs)))
+        self.budget = max(1, 2 * SLICE // (r * (LANES + 1) + 20 * len(terms.needs)))
 
     def advance(self, board: kernel.Board) -> int:
         return kernel.add_search(self.state, board, self.budget)

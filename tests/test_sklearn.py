@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from regselect import select
+from regselect.sklearn import SelectionRegressor
+
+from .helpers import close, mixed, numeric, same_fit
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Skipping check")
+def test_it_passes_scikit_learns_own_checks():
+    assert {result["status"] for result in check_estimator(SelectionRegressor())} <= {"passed", "skipped"}
+
+
+def test_arrays_give_a_slope_for_each_feature():
+    frame = numeric()
+    X, y = np.column_stack([np.ones(80), frame.drop(columns="y")]), frame["y"].to_numpy()
+    model = SelectionRegressor("best").fit(X, y)
+    assert list(model.get_support(indices=True)) == [1, 2, 3]
+    assert list(model.get_feature_names_out()) == ["x1", "x2", "x3"]
+    close(X @ model.coef_ + model.intercept_, model.predict(X))
+    close(model.predict(X), LinearRegression().fit(model.transform(X), y).predict(X[:, 1:4]))
+
+
+def test_frames_with_factors_give_the_result_of_select():
+    frame, weights = mixed(), np.tile([1.0, 2.0], 45)
+    X = frame.drop(columns="y").rename(columns={"x0": "y"})
+    model = SelectionRegressor(criterion="aic").fit(X, frame["y"], sample_weight=weights)
+    same_fit(model.selection_, select("z ~ .", X.assign(z=frame["y"]), criterion="aic", weights=weights))
+    assert list(model.set_output(transform="pandas").transform(X).columns) == model.selection_.terms
+
+
+def test_it_works_in_pipelines_and_grid_searches():
+    frame = numeric()
+    X, y = frame.drop(columns="y"), frame["y"]
+    pipeline = make_pipeline(StandardScaler(), SelectionRegressor("lasso"))
+    search = GridSearchCV(pipeline, {"selectionregressor__penalty": [5.0, 0.05]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"selectionregressor__penalty": 0.05}
+    close(
+        clone(search.best_estimator_).fit(X, y).predict(X), select("y ~ .", frame, "lasso", penalty=0.05).fittedvalues
+    )
