@@ -108,7 +108,7 @@ def load(
 
 
 def is_partitioned(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
 def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any]) -> Request:

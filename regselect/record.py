@@ -15,7 +15,8 @@ import pandas as pd
 
 from .criteria import Criteria
 from .data import Design
-from .design.encoding import Coding, Encoding
+from .design.builder import Coding
+from .design.encoding import Encoding
 from .design.expression import Expression
 from .design.reader import Reader
 from .errors import SelectionError

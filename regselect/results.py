@@ -150,7 +150,7 @@ class Selection(Reported):
     @property
     def path(self) -> pd.DataFrame:
         """A row for each candidate, in path order, with its size, RSS and criteria."""
-        return pd.DataFrame(self._state.path_columns, copy=True)
+        return self._state.path_table()
 
     @property
     def coef_path(self) -> pd.DataFrame:

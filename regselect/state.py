@@ -1,5 +1,6 @@
 """Everything that a `Selection` knows, for the modules that present or extend it."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,11 @@ from .refit import Fit
 from .sample import Sample
 from .splits import Splits, from_option
 from .terms import Terms
+
+
+@functools.cache
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +120,13 @@ class State:
             for row in self.reported.tolist():
                 columns["terms"][row] = tuple(names[path.members[row]].tolist())
         return columns if len(self.reported) == len(path) else {name: x[self.reported] for name, x in columns.items()}
+
+    def path_table(self) -> pd.DataFrame:
+        # The public constructor's checks would be a tenth of the time of a small selection.
+        arrays = [column.copy() for column in self.path_columns.values()]
+        return pd.DataFrame._from_arrays(
+            arrays, _header(tuple(self.path_columns)).copy(), pd.RangeIndex(len(arrays[0])), verify_integrity=False
+        )
 
     def coef_path(self) -> pd.DataFrame:
         path, names, offset = self.outcome.path, self.design.encoding.column_names, int(self.terms.intercept)

@@ -121,11 +121,13 @@ def test_closed_form_leave_one_out_equals_refitting(n, p, include):
         close(row.df, np.trace(np.linalg.solve(X.T * w @ X + penalty, X.T * w @ X)) - 1)
 
 
-def test_elastic_net_degrees_of_freedom_are_the_trace_on_the_active_set():
-    frame = numeric(p=10)
-    fit = select("y ~ .", frame, "elastic_net", penalty=0.3)
-    values = np.linalg.eigvalsh(frame[fit.terms].corr())
-    close(fit.path["df"], [np.sum(values / (values + 0.15))])
+@pytest.mark.parametrize(("n", "p"), [(80, 10), (300, 120), (20, 120)])
+def test_elastic_net_degrees_of_freedom_are_the_trace_on_the_active_set(n, p):
+    frame = numeric(n=n, p=p)
+    fit = select("y ~ .", frame, "elastic_net", penalty=[0.3, 0.02, 0.005, 0.001], criterion="aic")
+    for row, coefs in zip(fit.path.itertuples(), fit.coef_path.to_numpy()[:, 1:]):
+        values = np.linalg.eigvalsh(frame.iloc[:, np.flatnonzero(coefs)].corr())
+        close(row.df, np.sum(values / (values + row.penalty / 2)))
 
 
 @pytest.mark.parametrize("method", ["ridge", "lasso", "elastic_net", "group_lasso"])

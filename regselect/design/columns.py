@@ -12,6 +12,10 @@ from ..errors import SelectionError
 
 FACTOR_KINDS = ("text", "category", "bool")
 _OBJECT_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_OBJECT_KINDS = {
+    **{"boolean": "b", "complex": "c", "timedelta": "m", "timedelta64": "m"},
+    **dict.fromkeys(("date", "datetime", "datetime64"), "M"),
+}
 
 
 @dataclass(frozen=True)
@@ -90,31 +94,30 @@ def plain_label(label: Any) -> Any:
     return label if isinstance(label, int) else str(label)
 
 
-def read_column(series: pd.Series, name: str) -> Column:
-    dtype = series.dtype
+def read_column(array: Any, name: str) -> Column:
+    """`array` is a NumPy or pandas array."""
+    dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _factor("category", series.array.codes, dtype.categories.tolist())
+        return _factor("category", array.codes, dtype.categories.tolist())
     if isinstance(dtype, pd.PeriodDtype):
-        series = series.dt.to_timestamp()
-    holds = series.dtype.kind
-    if pd.api.types.is_object_dtype(dtype):
-        inferred = pd.api.types.infer_dtype(series, skipna=True)
+        array = array.to_timestamp()
+    holds = array.dtype.kind
+    if isinstance(dtype, np.dtypes.ObjectDType):
+        inferred = pd.api.types.infer_dtype(array, skipna=True)
         if inferred in _OBJECT_NUMBERS:
-            return Column("boxed", series.to_numpy(dtype=float, na_value=np.nan))
-        timed = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m", "timedelta64": "m"}
-        holds = {"boolean": "b", "complex": "c", **timed}.get(inferred, "O")
-    elif holds != "b" and holds != "c" and pd.api.types.is_numeric_dtype(dtype):
-        return Column("number" if holds in "iuf" else "boxed", series.to_numpy(dtype=float, na_value=np.nan))
+            return Column("boxed", np.where(pd.isna(array), np.nan, array).astype(float))
+        holds = _OBJECT_KINDS.get(inferred, "O")
+    elif holds not in "bc" and not isinstance(dtype, pd.StringDtype) and pd.api.types.is_numeric_dtype(dtype):
+        return Column("number" if holds in "iuf" else "boxed", pd.Series(array).to_numpy(dtype=float, na_value=np.nan))
     if holds in "mM":
-        if isinstance(dtype, pd.ArrowDtype):
-            series = series.astype(object)
+        series = pd.Series(array.astype(object) if isinstance(dtype, pd.ArrowDtype) else array)
         times = pd.to_timedelta(series) if holds == "m" else pd.to_datetime(series, utc=True).dt.tz_convert(None)
         spans = times.to_numpy() - (np.timedelta64(0, "s") if holds == "m" else np.datetime64(0, "s"))
         return Column("duration" if holds == "m" else "date", spans / np.timedelta64(1, "D"))
     try:
         if holds == "c":
             raise TypeError("complex numbers")
-        codes, known = series.array.factorize()
+        codes, known = pd.factorize(array) if isinstance(array, np.ndarray) else array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise SelectionError(
             f"{name!r} holds values that are neither real numbers, dates nor labels ({error}). "

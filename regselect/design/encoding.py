@@ -2,71 +2,21 @@
 
 import itertools
 import math
-from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import patsy
 
 from ..arrays import Bools, Floats, Ints, lazy
 from ..errors import SelectionError, count, listing
+from .builder import Builder, Coding, Piece, make_builder
 from .columns import Column, to_number
 from .formula import MOST_COLUMNS, Term, too_many_columns
 from .reader import Reader, not_finite
 from .table import Table
 
 MISSING_LEVEL = "(missing)"
-BLOCK = 2**18  # numbers that patsy builds at once
-
-
-@dataclass(frozen=True)
-class Coding:
-    """How a variable other than a single complete number is encoded."""
-
-    levels: tuple[Any, ...] | None
-    width: int  # of a numeric variable, before its indicator
-    fill: tuple[float, ...] | None  # what stands for a missing number; empty for a factor with a missing level
-
-    @property
-    def marks_missing(self) -> bool:
-        return self.fill is not None
-
-    @property
-    def columns(self) -> int:
-        return len(self.levels) if self.levels else self.width + self.marks_missing
-
-
 _NUMBER = Coding(None, 1, None)
-
-
-@dataclass(frozen=True)
-class Piece:
-    """One of the values that are multiplied to make a column."""
-
-    variable: str
-    suffix: str
-    index: int
-    contrast: Floats | None = field(compare=False)  # of a factor: its value at each level
-
-
-class _Slot:
-    """A patsy factor whose values are worked out already."""
-
-    origin = None
-
-    def __init__(self, variable: str, number: int) -> None:
-        self.variable, self.number = variable, number
-
-    def name(self) -> str:
-        return f"v{self.number}"
-
-    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
-        return 0
-
-    def eval(self, state: Any, data: dict[str, Any]) -> Any:
-        return data[self.variable]
 
 
 @dataclass(frozen=True)
@@ -85,76 +35,37 @@ class Encoding:
         return self.codings.get(variable, _NUMBER)
 
     @lazy
-    def built(self) -> dict[int, Any]:
-        """The patsy terms, by position, of all but the bare numeric columns, which are copied straight."""
+    def built(self) -> dict[int, Term]:
+        """The terms that patsy builds, by position: all but the bare numeric columns, which are copied straight."""
         special = self.codings.keys() | self.reader.expressions.keys()
-        terms = {t: term for t, term in enumerate(self.terms) if len(term) > 1 or term[0] in special}
-        least = sum(
-            math.prod(self.coding(x).columns - bool(self.coding(x).levels) for x in term) for term in terms.values()
-        )
-        if least + len(self.terms) - len(terms) > MOST_COLUMNS:
-            raise too_many_columns(least + len(self.terms) - len(terms))
-        names = dict.fromkeys(itertools.chain.from_iterable(terms.values()))
-        slots = {name: _Slot(name, number) for number, name in enumerate(names)}
-        return {t: patsy.Term([slots[name] for name in term]) for t, term in terms.items()}
+        return {t: term for t, term in enumerate(self.terms) if len(term) > 1 or term[0] in special}
 
     @lazy
-    def info(self) -> Any:
-        """patsy's coding of the built terms."""
-        slots = {slot.variable: slot for term in self.built.values() for slot in term.factors}
+    def builder(self) -> Builder:
+        built, bare = tuple(self.built.values()), len(self.terms) - len(self.built)
+        codings = {name: self.coding(name) for term in built for name in term}
+        least = bare + sum(math.prod(codings[x].columns - bool(codings[x].levels) for x in term) for term in built)
+        if least > MOST_COLUMNS:
+            raise too_many_columns(least)
         # A term's coding depends on its margins, so bare columns that are margins are shown to patsy too.
-        margins = [
-            patsy.Term([slots[term[0]]])
-            for t, term in enumerate(self.terms)
-            if t not in self.built and term[0] in slots
-        ]
-        sample: dict[str, Any] = {}
-        for name in slots:
-            coding, expression = self.coding(name), self.reader.expressions.get(name)
-            contrast = expression.coding(name)[0] if expression and coding.levels else None
-            sample[name] = (
-                patsy.builtins.C(None, contrast, coding.levels) if coding.levels else np.zeros((1, coding.columns))
-            )
-        terms = [patsy.INTERCEPT] * self.intercept + margins + list(self.built.values())
-        try:
-            return patsy.design_matrix_builders([terms], lambda: iter([sample]), patsy.EvalEnvironment([]))[0]
-        except (patsy.PatsyError, AttributeError, ValueError) as error:
-            coded = listing([name for name in slots if name in self.reader.expressions and self.coding(name).levels])
-            raise SelectionError(
-                f"The contrast in {coded} does not suit its levels: {error}. Correct or remove it."
-            ) from error
+        margins = tuple(term for t, term in enumerate(self.terms) if term[0] in codings and t not in self.built)
+        factors = [name for name in self.reader.expressions if name in codings and codings[name].levels]
+        contrasts = {name: self.reader.expressions[name].coding(name)[0] for name in factors}
+        return make_builder(built, margins, self.intercept, codings, contrasts)
 
     @lazy
     def starts(self) -> Ints:
         widths = np.ones(len(self.terms) + 1, dtype=np.int64)
         for t, term in self.built.items():
-            widths[t + 1] = sum(part.num_columns for part in self.info.term_codings[term])
-        starts = np.cumsum(widths) - 1
+            widths[t + 1] = len(self.builder.names[term])
+        starts = widths.cumsum() - 1
         if starts[-1] > MOST_COLUMNS:
             raise too_many_columns(starts[-1])
         return starts
 
     def pieces(self, t: int) -> list[tuple[Piece, ...]]:
         """For each column of term t, the values that it multiplies."""
-        if t not in self.built:
-            return [(Piece(self.terms[t][0], "", 0, None),)]
-        columns = []
-        for part in self.info.term_codings[self.built[t]]:
-            choices = []
-            for slot in part.factors:
-                coding, contrast = self.coding(slot.variable), part.contrast_matrices.get(slot)
-                if contrast is not None:
-                    suffixes, values = contrast.column_suffixes, list(contrast.matrix.T)
-                else:
-                    suffixes = [f"[{i}]" * (coding.width > 1) for i in range(coding.width)] + [
-                        "[missing]"
-                    ] * coding.marks_missing
-                    values = [None] * len(suffixes)
-                choices.append(
-                    [Piece(slot.variable, x, i, value) for i, (x, value) in enumerate(zip(suffixes, values))]
-                )
-            columns += [chosen[::-1] for chosen in itertools.product(*choices[::-1])]  # patsy varies the first fastest
-        return columns
+        return self.builder.pieces[self.built[t]] if t in self.built else [(Piece(self.terms[t][0], "", 0, None),)]
 
     @lazy
     def term_names(self) -> list[str]:
@@ -164,7 +75,7 @@ class Encoding:
     def column_names(self) -> list[str]:
         names = [term[0] for term in self.terms]
         for t in reversed(self.built):
-            names[t : t + 1] = [":".join(x.variable + x.suffix for x in pieces) for pieces in self.pieces(t)]
+            names[t : t + 1] = self.builder.names[self.built[t]]
         return self._distinct(names, self.starts.tolist(), ("Intercept",))
 
     def _distinct(self, names: list[str], places: Any, taken: tuple[str, ...]) -> list[str]:
@@ -225,29 +136,19 @@ class Encoding:
             out[:, targets[i]] = reader.column(table, names[i]).take(rows).as_numbers(names[i]).values
 
         failed = np.zeros(len(out), dtype=bool)
-        terms = {self.built[t]: t for t in wanted if t in self.built}
-        if not terms:
-            return failed
-        info = self.info
-        if len(terms) + self.intercept < len(info.terms):
-            info = _subset(info, terms)
+        places = {self.built[t]: starts[t] for t in wanted if t in self.built} if self.built else {}
         values = {}
-        for slot in info.factor_infos:
-            column, undefined = reader.variable(table, slot.variable, rows)
+        for name in dict.fromkeys(itertools.chain.from_iterable(places)):
+            column, undefined = reader.variable(table, name, rows)
             if undefined:
-                raise not_finite(slot.variable, undefined)
-            values[slot.variable] = self._values(slot.variable, column, failed, unseen)
-        runs = [(info.term_slices[term], starts[t]) for term, t in terms.items()]
-        step = max(64, BLOCK // len(info.column_name_indexes))
-        for first in range(0, len(out), step):
-            part = values if len(out) <= step else {name: value[first : first + step] for name, value in values.items()}
-            block = np.asarray(patsy.build_design_matrices([info], part, NA_action=_KEEP_ALL)[0])
-            for source, start in runs:
-                out[first : first + step, start : start + source.stop - source.start] = block[:, source]
+                raise not_finite(name, undefined)
+            values[name] = self._values(name, column, failed, unseen)
+        if places:
+            self.builder.build(values, places, out)
         return failed
 
     def _values(self, name: str, column: Column, failed: Bools, unseen: str | None) -> Any:
-        """A variable as patsy takes it. Rows that cannot be encoded are marked in `failed`."""
+        """A variable's numbers, or its codes among the training levels. Rows that cannot be encoded are marked in `failed`."""
         coding = self.coding(name)
         if coding.levels is None:
             column = column.as_numbers(name)
@@ -273,32 +174,7 @@ class Encoding:
                 )
             failed |= codes < 0
             codes = np.maximum(codes, 0)
-        return pd.Categorical.from_codes(
-            codes, dtype=pd.CategoricalDtype(pd.Index(coding.levels, dtype=object)), validate=False
-        )
-
-
-class _KeepAll(patsy.NAAction):
-    """Missing values are dealt with before patsy sees a row, so it need not look for them."""
-
-    def is_numerical_NA(self, values: Any) -> Any:
-        return None
-
-    def handle_NA(self, values: Any, is_NAs: Any, origins: Any) -> Any:
-        return values
-
-
-_KEEP_ALL = _KeepAll()
-
-
-def _subset(info: Any, terms: Any) -> Any:
-    """Some of a design's terms, coded as they are in the whole."""
-    names = info.column_names
-    return patsy.DesignInfo(
-        [name for term in terms for name in names[info.term_slices[term]]],
-        {slot: info.factor_infos[slot] for term in terms for slot in term.factors},
-        OrderedDict((term, info.term_codings[term]) for term in terms),
-    )
+        return codes
 
 
 def _loosely(label: Any) -> Any:

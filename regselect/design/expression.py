@@ -161,7 +161,7 @@ class Expression:
         series = guarded(name, lambda: pd.Series(value))
         if is_factor and series.dtype.kind in "mM":
             series = series.astype(str).where(series.notna())
-        column = read_column(series, name)
+        column = read_column(series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array, name)
         return column.as_factor() if is_factor else column
 
     def coding(self, name: str) -> tuple[Any, list[Any] | None]:

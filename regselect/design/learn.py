@@ -7,9 +7,10 @@ from typing import Any, Protocol
 
 from ..errors import SelectionError, count, listing
 from . import census
+from .builder import Coding
 from .census import Profile, Profiles, Tally
 from .columns import FACTOR_KINDS
-from .encoding import MISSING_LEVEL, Coding, Encoding
+from .encoding import MISSING_LEVEL, Encoding
 from .formula import Formula, Term
 from .reader import Reader, not_finite
 from .table import LARGEST, Table
@@ -249,7 +250,7 @@ def _spelling(schema: Table, reader: Reader, raw: Profiles, seen: Profiles, resp
     )
     for name, expression in reader.expressions.items():
         for column in expression.columns:  # arithmetic on integers overflows silently
-            dtype = schema.dtypes[schema.position[column]]
+            dtype = schema.arrays[schema.position[column]].dtype
             narrow = getattr(dtype, "itemsize", 8) < 8 or dtype.kind == "u"
             if (
                 dtype.kind in "iuf"

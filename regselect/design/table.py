@@ -10,10 +10,12 @@ import pandas as pd
 from .. import work
 from ..arrays import Bools, Floats, Ints, lazy
 from ..errors import SelectionError, did_you_mean, listing
+from ..kernels.rows import transpose
 from .columns import Column, read_column
 
 BLOCK_ROWS = 8192
 LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
+_BLOCK = ("block",)
 
 
 def to_frame(data: Any) -> pd.DataFrame:
@@ -64,13 +66,14 @@ class Table:
         self.memo: dict[Any, Any] = {}
 
     @lazy
-    def dtypes(self) -> list[Any]:
-        return self.frame.dtypes.tolist()
+    def arrays(self) -> list[Any]:
+        """Each column's values, not copied. pandas' public ways make a Series of each, at ten times the cost."""
+        return list(self.frame._iter_column_arrays())
 
     @lazy
     def numeric(self) -> Bools:
         """Which columns have a plain NumPy number type."""
-        return np.array([isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in self.dtypes], dtype=bool)
+        return np.array([type(array) is np.ndarray and array.dtype.kind in "iuf" for array in self.arrays], dtype=bool)
 
     def positions(self, names: Sequence[str]) -> Ints:
         if self.repeated and (clash := sorted(self.repeated.intersection(names))):
@@ -81,73 +84,56 @@ class Table:
             raise unknown_column(error.args[0], self.names) from None
 
     def column(self, name: str) -> Column:
-        if name in self.memo:
-            return self.memo[name]
-        position = int(self.positions([name])[0])
-        if self.numeric[position] and "block" in self.memo and self.memo["block"][1][position] >= 0:
-            block, place = self.memo["block"]
-            return Column("number", block[place[position]])
-        column = read_column(self.frame.iloc[:, position], name)
-        if not self.numeric[position]:
-            self.memo[name] = column
-        return column
+        if name not in self.memo:
+            position = self.positions([name])[0]
+            if self.numeric[position]:
+                return Column("number", self.arrays[position].astype(float, copy=False))
+            self.memo[name] = read_column(self.arrays[position], name)
+        return self.memo[name]
 
-    def _block(self, positions: Ints, start: int) -> tuple[Floats, Ints]:
-        """A block of rows of numeric columns, transposed, and where in it each position is."""
-        if "block" in self.memo and (self.memo["block"][1][positions] >= 0).all():
-            block, place = self.memo["block"]
-            return block, place[positions]
-        place, wanted = np.full(len(self.names), -1), np.unique(positions)
-        place[wanted] = np.arange(len(wanted))
-        frame = self.frame if self.n <= BLOCK_ROWS else self.frame.iloc[start : start + BLOCK_ROWS]
-        if len(wanted) < len(self.names):
-            frame = frame.take(wanted, axis=1)
-        block = frame.to_numpy(dtype=float).T
-        if self.n <= BLOCK_ROWS:
-            self.memo["block"] = block, place
-        return block, place[positions]
+    def _block(self, positions: Ints, start: int, stop: int) -> Floats:
+        """Some rows of numeric columns, transposed. A short table's block is made once."""
+        wanted, arrays = positions.tolist(), self.arrays
+        if self.n > BLOCK_ROWS:
+            return np.concatenate([arrays[j][start:stop] for j in wanted], dtype=float).reshape(len(wanted), -1)
+        if self.memo.get(_BLOCK, [None])[0] != wanted:
+            self.memo[_BLOCK] = wanted, np.array([arrays[j] for j in wanted], dtype=float)
+        return self.memo[_BLOCK][1]
 
     def irregular(self, names: Sequence[str], rows: Ints | None) -> list[str]:
-        """All but the numeric columns that a quick look shows to be finite, of a usable size, and to vary among `rows`."""
+        """All but the numeric columns that a quick look shows to be finite, of a usable size, and to vary in `rows`."""
         positions = self.positions(names)
-        numeric = self.numeric[positions]
-        wanted, regular = positions[numeric], np.zeros(len(names), dtype=bool)
+        regular = self.numeric[positions]
+        wanted = positions[regular]
         head = np.arange(min(self.n, BLOCK_ROWS)) if rows is None else rows[: np.searchsorted(rows, BLOCK_ROWS)]
-        if len(wanted) and len(head):
-            block, place = self._block(wanted, 0)
-            varies = (block[:, head[0]] != block[:, head[-1]])[place]
-            if not varies.all():
-                doubtful = block[place[~varies]][:, head]
-                varies[~varies] = (doubtful != doubtful[:, :1]).any(axis=1)
-            regular[numeric] = varies & self._finite(wanted)
-        return [names[i] for i in np.flatnonzero(~regular).tolist()]
+        if not len(wanted) or not len(head):
+            return list(names)
+        block = self._block(wanted, 0, BLOCK_ROWS)
+        varies = block[:, head[0]] != block[:, head[-1]]
+        if not varies.all():
+            doubtful = block[~varies][:, head]
+            varies[~varies] = (doubtful != doubtful[:, :1]).any(axis=1)
+        if (key := ("sound", wanted.tobytes())) not in self.memo:
+            if self.n > BLOCK_ROWS:
+                squares = np.concatenate(work.each(self._squares, np.array_split(wanted, 8)))
+            else:
+                squares = np.einsum("ij,ij->i", block, block)
+            self.memo[key] = (squares < LARGEST**2) & (squares > self.n / LARGEST**2)
+        regular[regular] = varies & self.memo[key]
+        return [names[i] for i in (~regular).nonzero()[0].tolist()]
 
-    def _finite(self, positions: Ints) -> Bools:
-        sums = self.memo.setdefault("finite", np.full(len(self.names), -1))
-        unknown = positions[sums[positions] < 0]
-
-        def finite(start: int) -> Bools:
-            block, place = self._block(unknown, start)
-            squares = np.einsum("ij,ij->i", block, block)[place]
-            return (squares < LARGEST**2) & ((squares > BLOCK_ROWS / LARGEST**2) | (start > 0))
-
-        if len(unknown):
-            sums[unknown] = np.all(work.each(finite, range(0, self.n, BLOCK_ROWS)), axis=0)
-        return sums[positions] == 1
+    def _squares(self, positions: Ints) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.array([np.dot(x, x) for x in (self.arrays[j].astype(float, copy=False) for j in positions)])
 
     def copy_numbers(self, positions: Ints, rows: Ints | None, out: Floats, targets: Ints) -> None:
         """Set out[:, targets] to these numeric columns, on the given rows."""
 
         def copy(start: int) -> None:
-            block, place = self._block(positions, start)
-            first, last = (
-                (start, start + block.shape[1]) if rows is None else np.searchsorted(rows, [start, start + BLOCK_ROWS])
-            )
-            if rows is not None:
-                block = np.take(block, rows[first:last] - start, axis=1)
-            cuts = (np.flatnonzero((place[1:] - place[:-1] != 1) | (targets[1:] - targets[:-1] != 1)) + 1).tolist()
-            for a, b in zip([0, *cuts], [*cuts, len(place)]):
-                out[first:last, targets[a] : targets[a] + b - a] = block[place[a] : place[a] + b - a].T
+            stop = min(start + BLOCK_ROWS, self.n)
+            first, last = (start, stop) if rows is None else np.searchsorted(rows, [start, stop])
+            kept = np.arange(stop - start) if rows is None else rows[first:last] - start
+            transpose(self._block(positions, start, stop), kept, targets, out[first:last])
 
         if len(positions):
             work.each(copy, range(0, self.n, BLOCK_ROWS))

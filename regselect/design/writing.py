@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Bools
 from ..terms import Terms
-from .encoding import MISSING_LEVEL, Encoding, Piece
+from .builder import Piece
+from .encoding import MISSING_LEVEL, Encoding
 from .expression import called, column_of, rewritten
 from .formula import NUMPY_PREFIX, PATSY_PREFIX, is_plain, spell
 from .transforms import CONSTANTS, NUMPY_NAMES, Poly, State

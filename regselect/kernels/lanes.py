@@ -29,6 +29,14 @@ _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _INT32 = ir.IntType(32)
 
 
+def aligned(rows: int, least: int) -> Floats:
+    """An empty matrix of at least so many columns, whose rows start on cache lines, but not on the same cache set."""
+    width = (-(-least // LANES) | 1) * LANES
+    memory = np.empty(rows * width + LANES)
+    start = -memory.ctypes.data // 8 % LANES
+    return memory[start : start + rows * width].reshape(rows, width)
+
+
 class _Lanes(types.Type):
     def __init__(self) -> None:
         super().__init__(name="Lanes")
@@ -96,6 +104,11 @@ def _emit_store_head(builder: Any, data: Any, start: Any, length: Any, value: An
     return _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), value, address, _INT32(8), mask)
 
 
+def _emit_prefetch(builder: Any, data: Any, start: Any) -> Any:
+    address = builder.bitcast(builder.gep(data, [start]), ir.IntType(8).as_pointer())
+    return _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+
 def _emit_tagged(builder: Any, value: Any, start: Any) -> Any:
     tags = builder.sub(_WORDS([TAG_MASK - lane for lane in range(LANES)]), _repeat(builder, start))
     high = builder.and_(builder.bitcast(value, _WORDS), _WORDS([~TAG_MASK] * LANES))
@@ -142,6 +155,11 @@ def load_head(array: Floats, start: int, length: int) -> Floats:
 @_lowered(types.none, (*_AT, types.Integer, _Lanes), _emit_store_head)
 def store_head(array: Floats, start: int, length: int, value: Floats) -> None:
     array.reshape(-1)[start : start + length] = value[:length]
+
+
+@_lowered(types.none, _AT, _emit_prefetch)
+def prefetch(array: Floats, start: int) -> None:
+    """Start fetching the cache line at a flat position. It changes nothing."""
 
 
 @_lowered(_lanes, (types.Float,), _repeat)
@@ -191,3 +209,17 @@ def axpy(a: float, x: Floats, i: int, y: Floats, j: int, length: int) -> None:
         k += LANES
     rest = length - k
     store_head(y, j + k, rest, load_head(y, j + k, rest) + scale * load_head(x, i + k, rest))
+
+
+@inlined
+def axpy4(a: tuple[float, ...], x: Floats, i: tuple[int, ...], y: Floats, j: int, length: int) -> None:
+    """Four calls of `axpy` on the same elements of y, which is loaded and stored only once."""
+    a0, a1, a2, a3 = splat(a[0]), splat(a[1]), splat(a[2]), splat(a[3])
+    k = 0
+    while k + LANES <= length:
+        first = load(y, j + k) + a0 * load(x, i[0] + k) + a1 * load(x, i[1] + k)
+        store(y, j + k, first + (a2 * load(x, i[2] + k) + a3 * load(x, i[3] + k)))
+        k += LANES
+    rest = length - k
+    first = load_head(y, j + k, rest) + a0 * load_head(x, i[0] + k, rest) + a1 * load_head(x, i[1] + k, rest)
+    store_head(y, j + k, rest, first + (a2 * load_head(x, i[2] + k, rest) + a3 * load_head(x, i[3] + k, rest)))

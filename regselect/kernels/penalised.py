@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..arrays import Floats, Ints
 from .jit import helper, inlined, kernel
-from .lanes import LANES, axpy, dot, load, load_head, splat, store, store_head
+from .lanes import LANES, axpy, axpy4, dot, load, load_head, splat, store, store_head
 
 # A column this close to the span of the active ones is singular. Flooring its pivot makes the next step
 # run along the null direction until a coefficient reaches zero, which swaps one column for another.
@@ -26,38 +26,70 @@ class ActiveSet(NamedTuple):
     U: Floats  # upper Cholesky factor of the active block of G + ridge I
     ridge: Floats  # the l2 penalty when U was made, and the rounds that U has served since it went stale
     active: Ints
+    batch: Floats  # right-hand sides for U
     scratch: Floats
     size: Ints
 
 
-@inlined
-def _forward(U: Floats, x: Floats, k: int) -> None:
-    for i in range(k):
-        x[i] /= U[i, i]
-        axpy(-x[i], U, i * U.shape[1] + i + 1, x, i + 1, k - i - 1)
+@helper
+def _forward(U: Floats, X: Floats, count: int, k: int) -> None:
+    """Solve U' x = x for the first rows of X. Each block of U serves them all while it is in cache."""
+    w = U.shape[1]
+    for first in range(0, k, LANES):
+        stop = min(first + LANES, k)
+        for row in range(count):
+            x = X[row]
+            for i in range(first, stop):
+                value = x[i]
+                for j in range(first, i):
+                    value -= x[j] * U[j, i]
+                x[i] = value * (1.0 / U[i, i])  # the division need not wait for the value
+            for i in range(first, stop if stop < k else first, 4):
+                at, factors = i * w + stop, (-x[i], -x[i + 1], -x[i + 2], -x[i + 3])
+                axpy4(factors, U, (at, at + w, at + 2 * w, at + 3 * w), x, stop, k - stop)
 
 
 @helper
-def _solve(U: Floats, x: Floats, k: int) -> None:
-    _forward(U, x, k)
-    for i in range(k - 1, -1, -1):
-        x[i] = (x[i] - dot(U, i * U.shape[1] + i + 1, x, i + 1, k - i - 1)) / U[i, i]
+def _solve(U: Floats, X: Floats, k: int) -> None:
+    """Solve U'U x = x for the first row of X."""
+    x = X[0]
+    _forward(U, X, k - k + 1, k)
+    for first in range((k - 1) // LANES * LANES, -1, -LANES):
+        stop = min(first + LANES, k)
+        for i in range(first, stop):
+            x[i] -= dot(U, i * U.shape[1] + stop, x, stop, k - stop)
+        for i in range(stop - 1, first - 1, -1):
+            value = x[i]
+            for j in range(stop - 1, i, -1):
+                value -= U[i, j] * x[j]
+            x[i] = value * (1.0 / U[i, i])
 
 
 @helper
-def _activate(s: ActiveSet, j: int, sign: float, insist: bool) -> bool:
-    k, column = s.size[0], s.scratch[0]
-    for i in range(k):
-        column[i] = s.G[j, s.active[i]]
-    _forward(s.U, column, k)
-    pivot = s.G[j, j] + s.ridge[0] - dot(column, 0, column, 0, k)
-    if k == len(s.U) or (pivot < 1e-8 * s.G[j, j] and not insist):
-        return False
-    for i in range(k):
-        s.U[i, k] = column[i]
-    s.U[k, k] = math.sqrt(max(pivot, PIVOT_FLOOR * s.G[j, j]))
-    s.active[k], s.sign[j], s.size[0] = j, sign, k + 1
-    return True
+def _activate(s: ActiveSet, count: int, insist: int) -> None:
+    """Add the columns listed after the active ones. Only the first `insist` may be nearly singular."""
+    U, X, waiting = s.U, s.batch, s.size[0]
+    for first in range(0, count, len(X)):
+        size, known = min(len(X), count - first), s.size[0]
+        for row in range(size):
+            for i in range(known):
+                X[row, i] = s.G[s.active[waiting + first + row], s.active[i]]
+        _forward(U, X, size, known)
+        for row in range(size):
+            j, k = s.active[waiting + first + row], s.size[0]
+            x = X[k - known]  # the rows before it hold the columns of U that this batch has added
+            for i in range(known):
+                x[i] = X[row, i]
+            for i in range(known, k):
+                x[i] = (s.G[j, s.active[i]] - dot(X[i - known], 0, x, 0, i)) / U[i, i]
+            pivot = s.G[j, j] + s.ridge[0] - dot(x, 0, x, 0, k)
+            if pivot < 1e-8 * s.G[j, j] and first + row >= insist:
+                s.sign[j] = 0.0
+            else:
+                U[k, k], s.active[k], s.size[0] = math.sqrt(max(pivot, PIVOT_FLOOR * s.G[j, j])), j, k + 1
+        for i in range(s.size[0]):
+            for k in range(max(known, i + 1), s.size[0]):
+                U[i, k] = X[k - known, i]
 
 
 @helper
@@ -83,33 +115,37 @@ def _deactivate(s: ActiveSet, slot: int) -> None:
 def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
     """Activate the columns that most exceed the penalty, with the gradient extrapolated by `ahead`."""
     m, guess, which = len(s.c), s.scratch[2], s.scratch[1]
-    waiting, added = 0, 0
+    waiting = 0
     for j in range(m):
         g = s.gradient[j] + ahead * s.drift[j]
         if not s.sign[j] and abs(g) > penalty + s.tolerance[j]:
             guess[waiting], which[waiting] = g, j
             waiting += 1
-    for _ in range(min(waiting, 4 + s.size[0] // 4)):
+    count = min(waiting, 4 + s.size[0] // 4)
+    for place in range(s.size[0], s.size[0] + count):
         best = 0
         for i in range(waiting):
             if abs(guess[i]) > abs(guess[best]):
                 best = i
-        added += _activate(s, int(which[best]), math.copysign(1.0, guess[best]), added == 0 and ahead == 0.0)
-        guess[best] = 0.0
+        s.active[place] = int(which[best])
+        s.sign[s.active[place]], guess[best] = math.copysign(1.0, guess[best]), 0.0
+    _activate(s, count, int(ahead == 0.0))
 
 
 @helper
 def _settle(s: ActiveSet, l1: float, l2: float) -> None:
     """Minimise over the active columns with their signs held, dropping any that reaches zero on the way."""
-    step, pull, m = s.scratch[0], s.scratch[1], len(s.c)
+    step, pull, m = s.batch[0], s.scratch[1], len(s.c)
+    start = s.scratch[2]
     for i in range(s.size[0]):
+        start[s.active[i]] = s.b[s.active[i]]
         pull[i] = s.gradient[s.active[i]] - l1 * s.sign[s.active[i]] - l2 * s.b[s.active[i]]
     blocked = 0
     while blocked >= 0:
         k = s.size[0]
         for i in range(k):
             step[i] = pull[i]
-        _solve(s.U, step, k)
+        _solve(s.U, s.batch, k)
         blocked, share = -1, 1.0
         for i in range(k):
             j = s.active[i]
@@ -120,28 +156,33 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
             pull[i] *= 1.0 - share
         if blocked >= 0:
             _deactivate(s, blocked)
-    k, whole = s.size[0], m // LANES * LANES
+    k = s.size[0]
+    if 2 * k > m:  # fewer rows of G are read this way: the solve itself gives the active columns' gradient
+        for j in range(m):
+            if s.sign[j]:
+                s.gradient[j] = l1 * s.sign[j] + l2 * s.b[j] + (s.ridge[0] - l2) * (s.b[j] - start[j])
+            else:
+                s.gradient[j] = s.c[j] - dot(s.G, j * m, s.b, 0, m)
+        return
     for j in range(m):
         s.gradient[j] = s.c[j]
-    for i in range(0, k - 3, 4):  # four rows at a time, to load and store the gradient less often
+    for i in range(0, k - 3, 4):
         j0, j1, j2, j3 = s.active[i], s.active[i + 1], s.active[i + 2], s.active[i + 3]
-        b0, b1, b2, b3 = splat(s.b[j0]), splat(s.b[j1]), splat(s.b[j2]), splat(s.b[j3])
-        for j in range(0, whole, LANES):
-            first = b0 * load(s.G, j0 * m + j) + b1 * load(s.G, j1 * m + j)
-            second = b2 * load(s.G, j2 * m + j) + b3 * load(s.G, j3 * m + j)
-            store(s.gradient, j, load(s.gradient, j) - first - second)
-    for i in range(k):
-        done = whole if i < k // 4 * 4 else 0
-        axpy(-s.b[s.active[i]], s.G, s.active[i] * m + done, s.gradient, done, m - done)
+        axpy4((-s.b[j0], -s.b[j1], -s.b[j2], -s.b[j3]), s.G, (j0 * m, j1 * m, j2 * m, j3 * m), s.gradient, 0, m)
+    for i in range(k // 4 * 4, k):
+        axpy(-s.b[s.active[i]], s.G, s.active[i] * m, s.gradient, 0, m)
 
 
 @helper
 def _refactor(s: ActiveSet, l2: float) -> None:
     s.size[0], s.ridge[0], s.ridge[1] = 0, l2, 0.0
+    count = s.size[0]
     for j in range(len(s.c)):
-        s.sign[j] = 0.0
         if s.b[j]:
-            _activate(s, j, math.copysign(1.0, s.b[j]), s.b[j] != 0.0)
+            s.active[count], s.sign[j], count = j, math.copysign(1.0, s.b[j]), count + 1
+        else:
+            s.sign[j] = 0.0
+    _activate(s, count, count)
 
 
 @kernel
@@ -156,7 +197,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
     if s.size[0] == 0:
         _refactor(s, l2[0])
     for row in range(len(out)):
-        penalty, before = l1[row + 1], s.scratch[3]
+        penalty, before = l1[row + 1], s.scratch[0]
         ahead = penalty - l1[row]
         for j in range(m):
             before[j] = s.gradient[j]
@@ -166,7 +207,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
                 return row
             if s.ridge[0] != l2[row]:
                 s.ridge[1] += 1.0
-                if s.ridge[1] * 4 * (m + s.size[0]) > s.size[0] * s.size[0]:
+                if s.ridge[1] * 3 * (m + s.size[0]) > s.size[0] * s.size[0]:
                     _refactor(s, l2[row])
             _admit(s, penalty, 0.0 if rounds else ahead)
             _settle(s, penalty, l2[row])
@@ -179,10 +220,10 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
             s.drift[j] = (s.gradient[j] - before[j]) / ahead if ahead else 0.0
             out[row, j] = s.b[j]
         if len(unshrunk):
-            step = s.scratch[0]
+            step = s.batch[0]
             for i in range(s.size[0]):
                 step[i] = s.gradient[s.active[i]]
-            _solve(s.U, step, s.size[0])
+            _solve(s.U, s.batch, s.size[0])
             for i in range(s.size[0]):
                 unshrunk[row, s.active[i]] = s.b[s.active[i]] + step[i]
     return len(out)

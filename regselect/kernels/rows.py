@@ -1,10 +1,12 @@
-"""Gathering and centring a block of rows, in two passes over memory that stays in cache."""
+"""Moving blocks of rows about, in pieces that stay in cache."""
 
 import math
 
+import numpy as np
+
 from ..arrays import Floats, Ints
 from .jit import kernel
-from .lanes import axpy
+from .lanes import LANES, load_head, prefetch, splat, store_head
 
 
 @kernel
@@ -17,15 +19,30 @@ def centre(Z: Floats, weights: Floats, rows: Ints, origin: Floats, offset: Float
     q = Z.shape[1]
     weight = 0.0
     for i in range(len(rows)):
-        source, target = Z[rows[i]], out[i]
-        for j in range(q):
-            target[j] = source[j] - origin[j]
-        if shift:
-            axpy(weights[i], out, i * q, offset, 0, q)
+        at, soon, share = rows[i] * q, rows[min(i + 4, len(rows) - 1)] * q, splat(weights[i] * shift)
+        for j in range(0, q, LANES):
+            length = min(q - j, LANES)
+            prefetch(Z, soon + j)  # a fold's rows are scattered, which the processor cannot foresee
+            moved = load_head(Z, at + j, length) - load_head(origin, j, length)
+            store_head(out, i * q + j, length, moved)
+            store_head(offset, j, length, load_head(offset, j, length) + share * moved)
         weight += weights[i]
     for j in range(q):
         offset[j] /= weight
     for i in range(len(rows)):
-        target, root = out[i], math.sqrt(weights[i])
-        for j in range(q):
-            target[j] = (target[j] - offset[j]) * root
+        root = splat(math.sqrt(weights[i]))
+        for j in range(0, q, LANES):
+            length = min(q - j, LANES)
+            store_head(
+                out, i * q + j, length, (load_head(out, i * q + j, length) - load_head(offset, j, length)) * root
+            )
+
+
+@kernel
+def transpose(block: Floats, rows: Ints, targets: Ints, out: Floats) -> None:
+    """Set out[:, targets] to block[:, rows]', in tiles that stay in cache."""
+    for first in range(0, len(targets), 128):
+        for i in range(len(rows)):
+            row, target = np.uint64(rows[i]), out[i]
+            for j in range(np.uint64(first), np.uint64(min(first + 128, len(targets)))):
+                target[np.uint64(targets[j])] = block[j, row]  # unsigned indices need no test for wrapping

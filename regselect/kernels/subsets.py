@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..arrays import Bools, Floats, Ints
 from .jit import helper, inlined, kernel
-from .lanes import LANES, above, axpy, load, splat, store, tagged
+from .lanes import LANES, above, axpy, load, splat, store, tagged, total
 
 CYCLE = 60  # sizes that free terms can sum to are tracked modulo this, which keeps any small common divisor
 EVERY_SIZE = (1 << CYCLE) - 1
@@ -59,49 +59,60 @@ NEXT, FIRST, FIXED, FREE, PIVOTS, TOP = range(6)
 ORDER, REACH = range(2)
 
 
+class Side(NamedTuple):
+    """A symmetric matrix A and a vector v, from which columns are eliminated one after another.
+
+    A is never updated. A step needs only its diagonal and the pivot's row, which is that row of A less the
+    rank-one terms in L: a left-looking Cholesky factorisation. Rows are padded to a multiple of LANES.
+    """
+
+    A: Floats
+    L: Floats
+    v: Floats  # by level, as are the next two
+    band: Floats  # band[level, k, j] is A[j, j + k]
+    total: Floats  # the sum of v_j^2 / A_jj over the pivots
+
+
 class Dropping(NamedTuple):
     """A node is a model, some of whose columns are fixed. Its subtree drops every subset of the others.
 
     With b the coefficients and H the inverse cross-products, dropping column j costs b_j^2 / H_jj. A node
     sorts its free columns by falling cost; child i fixes those before the i-th and drops the i-th's term.
-    H is never updated. A node needs only its diagonal, and the one row that leads to it, which is that
-    row of the root's H less the rank-one terms in L: a left-looking Cholesky factorisation.
     """
 
-    H: Floats  # padded with zeros to a multiple of LANES, as are all rows below
-    spread: Floats  # 1 / D, where D - H is positive semidefinite: dropping a set costs sum(b^2 / D) or more
+    drop: Side  # H and b, by depth
+    add: Side  # X'X and X'y, by the number of columns fixed since the root
     width: Ints  # of the term that starts at each column; 0 inside a term
     wide: Ints  # the first columns of the terms that have several
     needs: Ints  # pairs of first columns: an interaction, and one of its margins
-    L: Floats
-    gone: Ints  # the column that each row of L dropped
-    b: Floats  # by depth, as are the next five
-    band: Floats  # band[depth, k, j] is H[j, j + k]
-    rank: Floats  # each free column's place in the order; -1 for the others
-    excess: Floats  # RSS above the root's: of the node (column 0), and at least, of each child
+    gone: Ints  # the columns dropped on the way to this node
+    rank: Floats  # by depth, as are the next three: each free column's place in the order; -1 for the others
+    cost: Floats  # the least that each child adds to the RSS
     children: Ints  # the free columns in order; how many of them each child's subtree may still keep
     nodes: Ints
     scratch: Floats
     block: Floats
     depth: Ints  # and whether the root has been visited
-    rss: float
-    slack: float  # the relative error that an RSS may have
+    spread: float  # 1 / the root H's largest eigenvalue: dropping a set costs at least this times sum(b^2)
+    rss: float  # of the root
+    rss_fixed: float  # of the root's fixed columns alone, less the rounding error of the adding side
+    slack: float  # the relative error that an RSS of the dropping side may have
 
 
 COST, SHARE, KEYS, SHARES, PLACE, SORTED, ROOM, TAIL = range(8)
 
 
 @inlined
-def _pivot(s: Dropping, source: int, d: int, j: int) -> None:
-    """Drop column j from the model at depth `source`, which gives the one at depth d."""
-    H, L, b, band = s.H, s.L, s.b, s.band
-    w, k, bands = H.shape[1], s.nodes[d, PIVOTS], band.shape[1]
+def _eliminate(side: Side, j: int, k: int, source: int, level: int) -> None:
+    """Make column j the k-th pivot, which takes the level `source` to `level`."""
+    A, L, v, band = side.A, side.L, side.v, side.band
+    w, bands = A.shape[1], band.shape[1]
     scale = 1.0 / math.sqrt(band[source, 0, j])
-    step = b[source, j] * scale
+    step = v[source, j] * scale
     c = 0
     while c < w:  # four blocks at a time, so that four sums are in flight
         c1, c2, c3 = min(c + LANES, w - LANES), min(c + 2 * LANES, w - LANES), min(c + 3 * LANES, w - LANES)
-        r0, r1, r2, r3 = load(H, j * w + c), load(H, j * w + c1), load(H, j * w + c2), load(H, j * w + c3)
+        r0, r1, r2, r3 = load(A, j * w + c), load(A, j * w + c1), load(A, j * w + c2), load(A, j * w + c3)
         for at in range(0, k * w, w):
             a = splat(L.flat[at + j])
             r0, r1 = r0 - a * load(L, at + c), r1 - a * load(L, at + c1)
@@ -113,15 +124,13 @@ def _pivot(s: Dropping, source: int, d: int, j: int) -> None:
         c += 4 * LANES
     for c in range(0, w, LANES):
         row = load(L, k * w + c)
-        store(b, d * w + c, load(b, source * w + c) - splat(step) * row)
-        store(band, d * bands * w + c, load(band, source * bands * w + c) - row * row)
+        store(v, level * w + c, load(v, source * w + c) - splat(step) * row)
+        store(band, level * bands * w + c, load(band, source * bands * w + c) - row * row)
     for i in range(1, bands):
         for c in range(0, w, LANES):
             product = load(L, k * w + c) * load(L, k * w + c + i)
-            store(band, (d * bands + i) * w + c, load(band, (source * bands + i) * w + c) - product)
-    s.gone[k] = j
-    s.nodes[d, PIVOTS] = k + 1
-    s.excess[d, 0] += step * step
+            store(band, (level * bands + i) * w + c, load(band, (source * bands + i) * w + c) - product)
+    side.total[level] = side.total[source] + step * step
 
 
 @helper
@@ -133,8 +142,8 @@ def _price_terms(s: Dropping, d: int) -> None:
             m, joint = s.width[first], 0.0
             for i in range(m):
                 for j in range(i, m):
-                    A[i, j] = s.band[d, j - i, first + i]
-                A[i, m] = s.b[d, first + i]
+                    A[i, j] = s.drop.band[d, j - i, first + i]
+                A[i, m] = s.drop.v[d, first + i]
             for i in range(m):  # b' inverse(H) b, by elimination
                 joint += A[i, m] * A[i, m] / A[i, i]
                 for j in range(i + 1, m):
@@ -161,15 +170,39 @@ def _reachable(s: Dropping, d: int) -> int:
 
 
 @inlined
+def _close_by_adding(s: Dropping, d: int, rss: float) -> None:
+    """Settle the children that may keep at most one free column, from the fit of their fixed columns.
+
+    Dropping bounds are weakest for these, and without this they would be nine in ten of all nodes.
+    """
+    add, room, reach, w = s.add, s.scratch[ROOM], s.children[d, REACH], s.rank.shape[1]
+    zero, fixed = splat(0.0), s.nodes[d, FIXED] - s.nodes[0, FIXED]
+    for i in range(s.nodes[d, NEXT] + 1):
+        k = fixed + i
+        if i:
+            _eliminate(add, s.children[d, ORDER, i - 1], k - 1, k - 1, k)
+        excess = s.rss_fixed - add.total[k] - rss
+        if reach[i] == 1:
+            enough, found = splat(excess - room[i + 1]), zero
+            for c in range(0, w, LANES):
+                gain = load(add.v, k * w + c) * load(add.v, k * w + c)
+                gains_enough = above(enough * load(add.band, k * w + c), gain, found, splat(1.0))
+                found = above(load(s.rank, d * w + c), splat(float(i)), gains_enough, found)
+            reach[i] = total(found) > 0.0
+        if reach[i] == 0 and (excess >= room[i] or room[i] < 0.0):
+            reach[i] = -1
+
+
+@inlined
 def _expand(s: Dropping, limit: Floats, d: int) -> None:
     """Order the node's free columns, and find the children that may hold a model that matters."""
     X, rank, order, reach = s.scratch, s.rank, s.children[d, ORDER], s.children[d, REACH]
-    w, v, m, fixed = s.H.shape[1], X.shape[1], s.nodes[d, FREE], s.nodes[d, FIXED]
+    w, v, m, fixed = s.rank.shape[1], X.shape[1], s.nodes[d, FREE], s.nodes[d, FIXED]
     zero, one, tiny = splat(0.0), splat(1.0), splat(1e-290)
     for c in range(0, w, LANES):
-        square = load(s.b, d * w + c) * load(s.b, d * w + c) + tiny
-        store(X, COST * v + c, square / load(s.band, d * s.band.shape[1] * w + c))
-        store(X, SHARE * v + c, tagged(square * load(s.spread, c), c))
+        square = load(s.drop.v, d * w + c) * load(s.drop.v, d * w + c) + tiny
+        store(X, COST * v + c, square / load(s.drop.band, d * s.drop.band.shape[1] * w + c))
+        store(X, SHARE * v + c, tagged(square * splat(s.spread), c))
     if len(s.wide) or len(s.needs):
         _price_terms(s, d)
     for c in range(0, w, LANES):
@@ -190,7 +223,7 @@ def _expand(s: Dropping, limit: Floats, d: int) -> None:
 
     # A model that keeps a of the free columns costs at least the (a + 1)-th dearest, and the m - a least shares.
     sums = _reachable(s, d) if len(s.wide) else EVERY_SIZE
-    rss, stretch = s.rss + s.excess[d, 0], 1.0 + s.slack
+    rss, stretch = s.rss + s.drop.total[d], 1.0 + s.slack
     top, bottom, tail = -1, 0, 0.0
     for a in range(m - 1, -1, -1):
         X[TAIL, a] = tail
@@ -207,20 +240,21 @@ def _expand(s: Dropping, limit: Floats, d: int) -> None:
         while a >= max(i, bottom) and max(cost_i, X[TAIL, a] + share_i) >= X[ROOM, a]:
             a -= 1
         reach[i] = a - i if a >= max(i, bottom) and s.width[order[i]] else -1
-        s.excess[d, i + 1] = s.excess[d, 0] + cost_i
+        s.cost[d, i] = cost_i
+    while top >= 0 and reach[top] < 0:
+        top -= 1
     s.nodes[d, NEXT], s.nodes[d, FIRST] = top, 0
+    _close_by_adding(s, d, rss)
 
 
 @inlined
 def _descend(s: Dropping, d: int, i: int) -> None:
     """Build child i of the node at depth d, and list its free columns where `_expand` looks for them."""
     order, free, rank = s.children[d, ORDER], s.children[d + 1, REACH], s.rank
-    w, first = s.H.shape[1], order[i]
+    w, first = s.rank.shape[1], order[i]
     last = i + s.width[first] - 1
     s.nodes[d + 1, FIXED] = s.nodes[d, FIXED] + i
-    s.nodes[d + 1, PIVOTS] = s.nodes[d, PIVOTS]
     s.nodes[d + 1, TOP] = s.children[d, REACH, i]
-    s.excess[d + 1, 0] = s.excess[d, 0]
     for c in range(0, w, LANES):
         store(rank, (d + 1) * w + c, above(load(rank, d * w + c), splat(float(last)), splat(0.0), splat(-1.0)))
     for e in range(len(s.needs)):
@@ -228,16 +262,16 @@ def _descend(s: Dropping, d: int, i: int) -> None:
         if s.needs[e, 1] == first and rank[d + 1, term] >= 0.0:
             for j in range(term, term + s.width[term]):
                 rank[d + 1, j] = -1.0
-    m, source = 0, d
+    m, source, k = 0, d, s.nodes[d, PIVOTS]
     for place in range(i, s.nodes[d, FREE]):
         j = order[place]
         if rank[d + 1, j] < 0.0:
-            _pivot(s, source, d + 1, j)
-            source = d + 1
+            _eliminate(s.drop, j, k, source, d + 1)
+            s.gone[k], source, k = j, d + 1, k + 1
         else:
             free[m] = j
             m += 1
-    s.nodes[d + 1, FREE] = m
+    s.nodes[d + 1, FREE], s.nodes[d + 1, PIVOTS] = m, k
 
 
 @kernel
@@ -247,7 +281,7 @@ def drop_search(s: Dropping, board: Board, budget: int) -> int:
     fresh = s.depth[1] == 0
     while d >= 0 and visited < budget and board.filled[0] < len(board.found):
         if fresh:
-            size, rss = s.nodes[d, FIXED] + s.nodes[d, FREE], s.rss + s.excess[d, 0]
+            size, rss = s.nodes[d, FIXED] + s.nodes[d, FREE], s.rss + s.drop.total[d]
             if s.nodes[d, FREE] <= s.nodes[d, TOP] and rss < board.limit[size] * (1.0 + s.slack):
                 row = _report(board, size, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
                 for j in range(board.found.shape[1]):

@@ -24,15 +24,6 @@ MOST_SUBSETS = 1e11  # without a full model there are no bounds, and every subse
 
 
 @dataclass(frozen=True)
-class _Model:
-    members: Bools
-    size: int
-    rss: float
-    columns: Ints
-    slopes: Floats
-
-
-@dataclass(frozen=True)
 class Best(Subset):
     name, title = "best", "Best subset selection"
     nbest: int = 1
@@ -69,63 +60,85 @@ class Best(Subset):
         contest = Contest(slope, level, group, wanted, 1 if goal.in_fold else self.nbest, factor.floor)
 
         # Stepwise paths give the search models to beat, and stand for the sizes that it need not prove.
-        quick = replace(goal, steer="aic", in_fold=True)
-        seeds = {}
+        quick, models = replace(goal, steer="likelihood_aic", in_fold=True), _Models(factor, terms, largest)
         for method in [Forward()] if saturated else [Forward(), Backward()]:
-            path = method.path(factor, terms, quick)
-            assert path.members is not None and path.rss is not None
-            for members, size, rss, slopes in zip(path.members, path.size.tolist(), path.rss.tolist(), path.coefs):
-                if size <= largest or np.array_equal(members, terms.forced):
-                    seeds[members.tobytes()] = _Model(members, size, rss, path.columns, slopes)
-
-        search = Search(factor, terms, contest, [(model.size, model.rss) for model in seeds.values()])
+            models.extend(method.path(factor, terms, quick))
+        seeds = len(models.size)
+        search = Search(factor, terms, contest, np.array(models.size), np.array(models.rss))
         search.run(math.inf if self.time_limit is None else goal.started + self.time_limit)
-        found = {members.tobytes(): members for members in search.candidates()}
-        fitted = [_fit(factor, terms, members) for key, members in found.items() if key not in seeds]
-        models = [*seeds.values(), *(model for model in fitted if model.size <= largest)]
+        models.fit(search.candidates())
 
-        # Which also-rans the search reports depends on the threads' timing, so only winners are kept.
-        winners = {id(model) for model in _leaders(models, contest) if wanted[model.size]}
-        if search.finished:
-            models = [m for i, m in enumerate(models) if i < len(seeds) or id(m) in winners]
-        models = _leaders(models, replace(contest, group=sizes))
-        size, rss = np.array([m.size for m in models]), np.array([m.rss for m in models])
-        extra: dict[str, np.ndarray] = {"proven": np.array([id(model) in winners for model in models])}
+        members, size, rss = np.array(models.members), np.array(models.size), np.array(models.rss)
+        proven = np.zeros(len(size), dtype=bool)
+        rows = _leaders(members, size, rss, contest)
+        proven[rows] = wanted[size[rows]]
+        if not self._every_size(terms, goal):
+            # Which also-rans the search reports depends on the threads' timing, so only winners are kept.
+            rows = np.flatnonzero(proven | (np.arange(len(size)) < seeds) | (not search.finished))
+            rows = rows[_leaders(members[rows], size[rows], rss[rows], replace(contest, group=sizes))]
+        size, rss = size[rows], rss[rows]
+        extra: dict[str, np.ndarray] = {"proven": proven[rows]}
         if not search.finished:
-            lowest = np.full(len(sizes), np.inf)
+            lowest, bound = np.full(len(sizes), np.inf), search.bounds()
             np.minimum.at(lowest, size, rss)
-            bound = search.bounds()
             extra["proven"] &= (rss <= bound[size]) & (group is sizes)
             extra["rss_bound"] = np.minimum(bound, lowest)[size]
-        coefs = np.zeros((len(models), factor.p))
-        for row, model in zip(coefs, models):
-            row[model.columns] = model.slopes
-        return subset_path(terms, np.array([m.members for m in models]), coefs, rss, size, size, extra)
+        return subset_path(terms, members[rows], models.coefs(rows), rss, size, size, extra)
 
 
-def _fit(factor: Factor, terms: Terms, members: Bools) -> _Model:
-    work.checkpoint()
-    walker = Walker(factor, terms).add(members)
-    return _Model(members, walker.rank, walker.rss, walker.basis.copy(), walker.slopes()[walker.basis])
+class _Models:
+    """Distinct fitted models, no larger than `largest` unless they hold only the forced terms."""
+
+    def __init__(self, factor: Factor, terms: Terms, largest: int) -> None:
+        self.factor, self.terms, self.largest = factor, terms, largest
+        self.seen: set[bytes] = set()
+        self.members: list[Bools] = []
+        self.size: list[int] = []
+        self.rss: list[float] = []
+        self.slopes: list[tuple[Ints | slice, Floats]] = []
+
+    def _add(self, members: Bools, size: int, rss: float, columns: Ints | slice, slopes: Floats) -> None:
+        key = members.tobytes()
+        if key not in self.seen and (size <= self.largest or not self.seen):
+            self.seen.add(key)
+            self.members.append(members)
+            self.size.append(size)
+            self.rss.append(rss)
+            self.slopes.append((columns, slopes))
+
+    def extend(self, path: Path) -> None:
+        assert path.members is not None and path.rss is not None
+        columns = slice(None) if len(path.columns) == self.factor.p else path.columns
+        for members, size, rss, slopes in zip(path.members, path.size.tolist(), path.rss.tolist(), path.coefs):
+            self._add(members, size, rss, columns, slopes)
+
+    def fit(self, candidates: list[Bools]) -> None:
+        for members in candidates:
+            if members.tobytes() not in self.seen:
+                walker = Walker(self.factor, self.terms).add(members)
+                self._add(members, walker.rank, walker.rss, walker.basis.copy(), walker.slopes()[walker.basis])
+
+    def coefs(self, rows: Ints) -> Floats:
+        coefs = np.zeros((len(rows), self.factor.p))
+        for i, row in enumerate(rows.tolist()):
+            coefs[i, self.slopes[row][0]] = self.slopes[row][1]
+        return coefs
 
 
-def _leaders(models: list[_Model], contest: Contest) -> list[_Model]:
+def _leaders(members: Bools, size: Ints, rss: Floats, contest: Contest) -> Ints:
     """The best few models of each group, in order. Ties go to the smaller model, then to formula order."""
-    size = np.array([model.size for model in models])
-    scores = contest.scores(size, np.array([model.rss for model in models])).tolist()
-    groups = contest.group[size].tolist()
-    keys, level = [], (-1, 0.0)
-    for group, score, i in sorted(zip(groups, scores, range(len(models)))):
-        if group != level[0] or score > level[1] * (1 + TIE):
-            level = (group, score)
-        members = models[i].members.tobytes()
-        keys.append((level, models[i].size, members.count(1), members.translate(_FLIP), i))
-    keys.sort()
-    n = contest.places
-    return [models[key[-1]] for j, key in enumerate(keys) if j < n or keys[j - n][0][0] != key[0][0]]
-
-
-_FLIP = bytes.maketrans(b"\0\1", b"\1\0")
+    scores, groups = contest.scores(size, rss), contest.group[size]
+    order = np.lexsort((scores, groups))
+    scores, groups = scores[order], groups[order]
+    apart = (scores[1:] > scores[:-1] * (1 + TIE)) | (groups[1:] != groups[:-1])
+    if not apart.all():
+        held = members[order]
+        order = order[
+            np.lexsort(
+                (*np.packbits(~held, axis=1).T[::-1], held.sum(axis=1), size[order], np.append(0, apart.cumsum()))
+            )
+        ]
+    return order[np.arange(len(order)) - groups.searchsorted(groups) < contest.places]
 
 
 def _check_enumerable(factor: Factor, terms: Terms, largest: int) -> None:

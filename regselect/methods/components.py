@@ -9,10 +9,13 @@ from .. import work
 from ..arrays import Floats
 from ..errors import check_choice
 from ..factor import TRUSTED_CONDITION, Factor
+from ..kernels.components import pls
 from ..path import Path
 from ..terms import Terms
 from .base import Goal, Method
 from .scaled import Scaled
+
+SLICE = 10**8  # multiplications between looks at Ctrl-C
 
 
 @dataclass(frozen=True)
@@ -73,32 +76,16 @@ class PCR(Components):
 
 @dataclass(frozen=True)
 class PLS(Components):
-    """The kernel algorithm of Dayal and MacGregor, which deflates only X'y."""
-
     name, title, criteria = "pls", "Partial least squares", ("cv",)
 
     def axes(self, scaled: Scaled, most: int) -> Axes:
-        weights, loadings = np.empty((most, scaled.m)), np.empty((most, scaled.m))
-        variance, effect = np.empty(most), np.empty(most)
-        gradient, by_rows, k = scaled.xy.copy(), scaled.wide, 0
-        size = np.linalg.norm(gradient)
-        while k < most and size:
-            work.checkpoint()
-            # Once y is fitted to rounding error, any further direction serves: it gets no weight.
-            r = gradient / size
-            r -= (loadings[:k] @ r) @ weights[:k]
-            r -= (loadings[:k] @ r) @ weights[:k]
-            length = np.square(r * scaled.unit).sum()
-            if not by_rows:
-                image = scaled.gram @ r
-                variance[k] = r @ image
-                by_rows = bool(variance[k] * TRUSTED_CONDITION < length)
-            if by_rows:
-                score = scaled.X @ r
-                image, variance[k] = score @ scaled.X, score @ score
-            if variance[k] <= 1e-22 * length or length < 1e-20 * scaled.unit.min() ** 2:
-                break
-            weights[k], loadings[k], effect[k] = r, image / variance[k], r @ gradient / variance[k]
-            gradient -= effect[k] * image
-            size, k = np.linalg.norm(gradient), k + 1
-        return Axes(weights[:k], loadings[:k], variance[:k], effect[:k])
+        axes, sizes, gradient, k = np.empty((2, most, scaled.m)), np.empty((2, most)), scaled.xy.copy(), 0
+        # Cross-products serve until a score is too small for them to resolve; then the rows take over.
+        for is_gram, least in [(True, 1 / TRUSTED_CONDITION), (False, 1e-22)][scaled.wide :]:
+            stop = k
+            while k == stop < most:
+                work.checkpoint()
+                A = scaled.gram if is_gram else scaled.X
+                stop = min(most, k + 1 + SLICE // A.size)
+                k = pls(A, is_gram, scaled.unit, gradient, axes, sizes, k, stop, least)
+        return Axes(axes[0, :k], axes[1, :k], sizes[0, :k], sizes[1, :k])

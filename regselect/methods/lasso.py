@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .. import work
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..errors import SelectionError, check_number
 from ..path import Path
 from ..terms import Terms
@@ -42,30 +42,37 @@ class Lasso(Penalised):
     def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, goal: Goal) -> Path:
         l1, l2 = self.split(alphas, scaled)
         solution = solve(scaled, Groups.singles(scaled.m), l1, l2)
-        df: Any = None
-        if self.l1_share < 1 and not goal.in_fold:
-            actives = [solution.used[row != 0] for row in solution.coefs]
-            traces = work.each(
-                lambda row: _trace(scaled, actives[row], l2[row]), range(len(l2)), threaded=scaled.m > 100
-            )
-            df = np.array(traces)
+        df = _traces(scaled, solution.used, solution.coefs != 0, l2) if self.l1_share < 1 and not goal.in_fold else None
         return sparse_path(scaled, solution.used, solution.coefs, df)
 
 
-def _trace(scaled: Scaled, active: Ints, l2: float) -> float:
-    """The trace of the ridge hat matrix on the active columns."""
-    if not len(active) or not l2:
-        return len(active)
-    if scaled.wide:
-        X = scaled.X[:, active]
-        inner = X @ X.T if len(X) < len(active) else X.T @ X
-    else:
-        inner = scaled.gram[active][:, active]
-    root, failed = lapack.dpotrf(inner + l2 * np.eye(len(inner)))
-    if failed:
-        values = np.maximum(np.linalg.eigvalsh(inner), 0)
-        return float(np.sum(values / (values + l2)))
-    return float(len(inner) - l2 * np.sum(lapack.dtrtri(root)[0] ** 2))
+def _traces(scaled: Scaled, used: Ints, actives: Bools, l2: Floats) -> Floats:
+    """The trace of the ridge hat matrix on each row's active columns: k - l2 trace(inverse(G + l2 I))."""
+    # Where nearly all the used columns are active, it is cheaper to correct the inverse of them all.
+    nearly_all = (actives.mean(axis=1) > 0.7) & (l2 > 1e-7) & (not scaled.wide) if len(used) > 100 else l2 < 0
+    values, vectors = np.linalg.eigh(scaled.gram[np.ix_(used, used)]) if nearly_all.any() else (l2, l2)
+
+    def trace(row: int) -> float:
+        active = used[actives[row]]
+        if not len(active) or not l2[row]:
+            return len(active)
+        if nearly_all[row]:
+            inverse, absent = 1 / (values + l2[row]), vectors[~actives[row]]
+            mixed = absent * inverse
+            return len(active) - l2[row] * (
+                inverse.sum() - np.trace(np.linalg.solve(mixed @ absent.T, mixed @ mixed.T))
+            )
+        if scaled.wide:
+            X = np.take(scaled.X, active, axis=1)
+            inner = X @ X.T if len(X) < len(active) else X.T @ X
+        else:
+            inner = scaled.gram[active][:, active]
+        root, failed = lapack.dpotrf((inner + l2[row] * np.eye(len(inner))).T, lower=True, overwrite_a=True)
+        if failed:  # the penalty is below rounding error
+            return np.linalg.matrix_rank(inner, hermitian=True)
+        return len(inner) - l2[row] * np.linalg.norm(lapack.dtrtri(root, lower=True, overwrite_c=True)[0]) ** 2
+
+    return np.array(work.each(trace, range(len(l2)), threaded=len(used) > 100), dtype=float)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Scaled:
             self.explained = Q.T @ factor.root
             rest = factor.root - Q @ self.explained
             rest[:, np.einsum("ij,ij->j", rest, rest) <= (walker.state.noise[1] * norms) ** 2] = 0
-            self.X, self.y = rest[:, self.free] / self.divisor, rest[:, -1] / norms[-1]
+            self.X, self.y = np.take(rest, self.free, axis=1) / self.divisor, rest[:, -1] / norms[-1]
         self.from_gram = not self.wide and not terms.forced.any()
         self.spectra: list[Spectrum] = []
 
@@ -52,7 +52,7 @@ class Scaled:
 
     @lazy
     def X(self) -> Floats:
-        return self.factor.root[:, :-1] * (1 / self.divisor)
+        return np.multiply(self.factor.root[:, :-1], 1 / self.divisor, order="C")
 
     @lazy
     def y(self) -> Floats:

@@ -36,11 +36,11 @@ class Contest:
 class Search:
     """Finds every model that may take a place in the contest. Inside, RSS is a share of the total."""
 
-    def __init__(self, factor: Factor, terms: Terms, contest: Contest, known: list[tuple[int, float]]) -> None:
+    def __init__(self, factor: Factor, terms: Terms, contest: Contest, size: Ints, rss: Floats) -> None:
+        """`size` and `rss` are those of distinct models that are known already."""
         self.factor, self.terms, self.contest = factor, terms, contest
         self.tss = float(factor.squares[-1]) or 1.0
         self.floor = contest.floor / self.tss
-        size, rss = map(np.array, zip(*known))
         score, group = contest.scores(size, rss), contest.group[size]
         order = np.lexsort((score, group))
         place = np.arange(len(order)) - np.searchsorted(group[order], group[order])
@@ -67,8 +67,11 @@ class Search:
 
     def candidates(self) -> list[Bools]:
         """The terms of each model that was found and has not since been beaten."""
-        limit = np.maximum(self.limit * (1 + 1e-9), 2 * self.floor).tolist()
+        limit = self._admitted().tolist()
         return [members for size, rss, members in self.found if rss <= limit[size]]
+
+    def _admitted(self) -> Floats:
+        return np.maximum(self.limit * (1 + 1e-9), 2 * self.floor)
 
     def bounds(self) -> Floats:
         """For each size, the lowest RSS that a model not yet visited could have."""
@@ -135,8 +138,8 @@ class Search:
             filled, board.filled[0] = board.filled[0], 0
             if filled:
                 sizes, rss = board.found_size[:filled], board.found_rss[:filled]
-                for row in np.flatnonzero(rss <= np.maximum(self.limit[sizes] * (1 + 1e-9), 2 * self.floor)):
-                    self.found.append((int(sizes[row]), float(rss[row]), tree.members(board.found[row])))
+                alive = rss <= self._admitted()[sizes]
+                self.found += zip(sizes[alive].tolist(), rss[alive].tolist(), tree.members(board.found[:filled][alive]))
             if tree.state.depth[0] < 0:
                 return True
             work.checkpoint()

@@ -9,6 +9,7 @@ from .. import work
 from ..arrays import Floats, Ints
 from ..errors import SelectionError
 from ..kernels import penalised as kernel
+from ..kernels.lanes import aligned
 from .newton import Groups, newton
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
@@ -63,10 +64,11 @@ class _Solver:
                 gradient=gradient,
                 drift=np.zeros(m),
                 sign=np.zeros(m),
-                U=np.empty((m, m)),
+                U=aligned(m, m),
                 ridge=np.zeros(2),
                 active=np.empty(m, dtype=np.int64),
-                scratch=np.empty((4, m)),
+                batch=aligned(12, m),
+                scratch=np.empty((3, m)),
                 size=np.zeros(1, dtype=np.int64),
             )
         else:

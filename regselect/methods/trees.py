@@ -65,7 +65,7 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
             # The residuals carry rounding errors of their own, which count for more in a close fit.
             closeness = math.sqrt(inflation.max() / max(rss, noise[-1] ** 2))
             slack = min(1e-3, 8 * EPS * closeness / norms[alive].min())
-            return DroppingTree(terms, branch, columns[alive], inverse, R[:m, m], rss, fixed, room, slack)
+            return DroppingTree(terms, branch, columns[alive], R, inverse, fixed, room, float(slack))
 
     # Branch on a term of the dependency. Dropping it, or projecting it out, improves what is left.
     direction = np.abs(np.linalg.svd(R[:m, :m])[2][-1])
@@ -78,15 +78,27 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     ]
 
 
+def _side(A: Floats, v: Floats, w: int, bands: int) -> kernel.Side:
+    m = len(v)
+    side = kernel.Side(
+        np.eye(w), np.zeros((m + 2, w)), np.zeros((m + 1, w)), np.zeros((m + 1, bands, w)), np.zeros(m + 1)
+    )
+    side.A[:m, :m], side.v[0, :m] = A, v
+    for k in range(bands):
+        side.band[0, k, : w - k] = side.A.diagonal(k)
+    return side
+
+
 class DroppingTree:
+    """R is the triangular factor of the free columns and y, after the fixed ones; `inverse` inverts its X part."""
+
     def __init__(
         self,
         terms: Terms,
         branch: Branch,
         columns: Ints,
+        R: Floats,
         inverse: Floats,
-        effects: Floats,
-        rss: float,
         fixed: int,
         room: int,
         slack: float,
@@ -95,42 +107,40 @@ class DroppingTree:
         m = len(columns)
         w = -(-m // LANES) * LANES
         self.owner = np.searchsorted(terms.starts, columns, side="right") - 1
-        firsts = np.flatnonzero(np.diff(self.owner, prepend=-1))
-        width = np.zeros(w, dtype=np.int64)
-        width[firsts] = np.diff(firsts, append=m)
+        width = np.bincount(self.owner.searchsorted(self.owner), minlength=w)
+        firsts = width.nonzero()[0]
         wide, bands = np.flatnonzero(width > 1), int(width.max())
 
         # Rescale so that each term's block of H is the identity, which makes the eigenvalue bound tighter.
-        inverse = inverse / np.sqrt(np.einsum("ij,ij->i", inverse, inverse))[:, None]
+        scale = np.sqrt(np.einsum("ij,ij->i", inverse, inverse))
+        inverse, root, effects, rss = inverse / scale[:, None], R[:m, :m] * scale, R[:m, m], R[m:, m] @ R[m:, m]
         for first in wide:
             block = slice(first, first + width[first])
-            inverse[block] = np.linalg.qr(inverse[block].T)[0].T
-        H = np.eye(w)
-        H[:m, :m] = inverse @ inverse.T
-        eigenvalues = lapack.dsyev(H[:m, :m], compute_v=False)[0]
+            Q, mixing = np.linalg.qr(inverse[block].T)
+            inverse[block], root[:, block] = Q.T, root[:, block] @ mixing.T
+        H = inverse @ inverse.T
+        eigenvalues = np.linalg.eigvalsh(H)
+        slack += 2e-10 + 4 * EPS * m * float(eigenvalues[-1] / eigenvalues[0])
         self.state = s = kernel.Dropping(
-            H=H,
-            spread=np.full(w, 1 / eigenvalues[-1]),
+            drop=_side(H, inverse @ effects, w, bands),
+            add=_side(root.T @ root, effects @ root, w, 1),
             width=width,
             wide=wide,
-            needs=firsts[terms.needs_among(terms.holding(columns))],
-            L=np.zeros((m + 2, w)),
+            needs=firsts[terms.needs_among(terms.holding(columns))] if len(terms.needs) else terms.needs,
             gone=np.zeros(w, dtype=np.int64),
-            b=np.zeros((m + 1, w)),
-            band=np.zeros((m + 1, bands, w)),
             rank=np.zeros((m + 1, w)),
-            excess=np.zeros((m + 1, w + 1)),
+            cost=np.zeros((m + 1, w)),
             children=np.zeros((m + 1, 2, w), dtype=np.int64),
             nodes=np.zeros((m + 1, 6), dtype=np.int64),
             scratch=np.zeros((8, w)),
             block=np.zeros((bands, bands + 1)),
             depth=np.zeros(2, dtype=np.int64),
-            rss=rss,
-            slack=float(2e-10 + slack + 4 * EPS * m * eigenvalues[-1] / eigenvalues[0]),
+            spread=float(1 / eigenvalues[-1]),
+            rss=float(rss),
+            rss_fixed=float(rss + effects @ effects * (1 - slack)),
+            slack=slack,
         )
-        s.b[0, :m], s.rank[0, m:] = inverse @ effects, -1
-        for k in range(bands):
-            s.band[0, k, : w - k] = H.diagonal(k)
+        s.rank[0, m:] = -1
         s.children[0, kernel.REACH] = np.arange(w)
         s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
         self.budget = max(1, SLICE // (w * w + 500))
@@ -139,7 +149,10 @@ class DroppingTree:
         return kernel.drop_search(self.state, board, self.budget)
 
     def members(self, found: Bools) -> Bools:
-        return self.terms.with_margins(self.branch.fixed | self.terms.holding(self.columns[found[: len(self.columns)]]))
+        """The terms of the models whose free columns are the rows of `found`."""
+        members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
+        members[:, self.owner] = found[:, : len(self.owner)]
+        return np.array([self.terms.with_margins(row) for row in members]) if len(self.terms.needs) else members
 
     def give_away(self) -> Branch | None:
         """Remove the largest subtree still to come, as a branch of its own."""
@@ -152,10 +165,10 @@ class DroppingTree:
                     s.nodes[d, kernel.FIRST] = i + 1
                     kept = np.ones(len(self.columns), dtype=bool)
                     kept[s.gone[:pivots]] = kept[order[i:m]] = False
-                    inside = self.members(kept)
+                    inside = self.members(kept[None, :])[0]
                     lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
                     free = self.branch.free & ~inside & ~terms.with_interactions(lost)
-                    bound = (s.rss + s.excess[d, i + 1]) / (1 + s.slack)
+                    bound = (s.rss + s.drop.total[d] + s.cost[d, i]) / (1 + s.slack)
                     return Branch(inside, free, fixed + i, fixed + i + int(reach[i]), bound)
         return None
 
@@ -192,8 +205,8 @@ class AddingTree:
         return kernel.add_search(self.state, board, self.budget)
 
     def members(self, found: Bools) -> Bools:
-        members = self.branch.fixed.copy()
-        members[self.free] = found[self.state.starts[:-1]]
+        members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
+        members[:, self.free] = found[:, self.state.starts[:-1]]
         return members
 
     def give_away(self) -> Branch | None:

@@ -1,0 +1,168 @@
+"""patsy's part: choosing each term's contrasts, and multiplying variables into columns."""
+
+import functools
+import itertools
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from ..arrays import Floats
+from ..errors import SelectionError, listing
+from .formula import Term
+
+BLOCK = 2**18  # numbers that patsy builds at once
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How a variable other than a single complete number is encoded."""
+
+    levels: tuple[Any, ...] | None
+    width: int  # of a numeric variable, before its indicator
+    fill: tuple[float, ...] | None  # what stands for a missing number; empty for a factor with a missing level
+
+    @property
+    def marks_missing(self) -> bool:
+        return self.fill is not None
+
+    @property
+    def columns(self) -> int:
+        return len(self.levels) if self.levels else self.width + self.marks_missing
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One of the values that are multiplied to make a column."""
+
+    variable: str
+    suffix: str
+    index: int
+    contrast: Floats | None = field(compare=False)  # of a factor: its value at each level
+
+
+class _Slot:
+    """A patsy factor whose values are worked out already."""
+
+    origin = None
+
+    def __init__(self, variable: str, number: int) -> None:
+        self.variable, self.label = variable, f"v{number}"
+
+    def name(self) -> str:
+        return self.label
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: dict[str, Any]) -> Any:
+        return data[self.variable]
+
+
+class _KeepAll(patsy.NAAction):
+    """Missing values are dealt with before patsy sees a row, so it need not look for them."""
+
+    def is_numerical_NA(self, values: Any) -> Any:
+        return None
+
+    def handle_NA(self, values: Any, is_NAs: Any, origins: Any) -> Any:
+        return values
+
+
+_KEEP_ALL = _KeepAll()
+
+
+class Builder:
+    """Codes `terms`, in a formula that also has `margins` and perhaps an intercept."""
+
+    def __init__(
+        self,
+        terms: tuple[Term, ...],
+        margins: tuple[Term, ...],
+        intercept: bool,
+        codings: dict[str, Coding],
+        contrasts: dict[str, Any],
+    ) -> None:
+        slots = {name: _Slot(name, number) for number, name in enumerate(codings)}
+        self.terms = {term: patsy.Term([slots[name] for name in term]) for term in margins + terms}
+        sample = {
+            name: patsy.builtins.C(None, contrasts.get(name), x.levels) if x.levels else np.zeros((1, x.columns))
+            for name, x in codings.items()
+        }
+        everything = [patsy.INTERCEPT] * intercept + list(self.terms.values())
+        try:
+            self.info = patsy.design_matrix_builders([everything], lambda: iter([sample]), patsy.EvalEnvironment([]))[0]
+        except (patsy.PatsyError, AttributeError, ValueError) as error:
+            raise SelectionError(
+                f"The contrast in {listing(list(contrasts))} does not suit its levels: {error}. Correct or remove it."
+            ) from error
+        self.dtypes = {
+            name: pd.CategoricalDtype(pd.Index(x.levels, dtype=object)) for name, x in codings.items() if x.levels
+        }
+        self.pieces = {term: self._pieces(term, codings) for term in terms}
+        self.names = {
+            term: [":".join([x.variable + x.suffix for x in column]) for column in columns]
+            for term, columns in self.pieces.items()
+        }
+
+    def _pieces(self, term: Term, codings: dict[str, Coding]) -> list[tuple[Piece, ...]]:
+        columns = []
+        for part in self.info.term_codings[self.terms[term]]:
+            choices = []
+            for slot in part.factors:
+                coding, contrast = codings[slot.variable], part.contrast_matrices.get(slot)
+                if contrast is not None:
+                    suffixes, values = contrast.column_suffixes, list(contrast.matrix.T)
+                else:
+                    suffixes = [f"[{i}]" * (coding.width > 1) for i in range(coding.width)]
+                    suffixes += ["[missing]"] * coding.marks_missing
+                    values = [None] * len(suffixes)
+                choices.append(
+                    [Piece(slot.variable, x, i, value) for i, (x, value) in enumerate(zip(suffixes, values))]
+                )
+            columns += [chosen[::-1] for chosen in itertools.product(*choices[::-1])]  # patsy varies the first fastest
+        return columns
+
+    def build(self, values: dict[str, np.ndarray], places: dict[Term, int], out: Floats) -> None:
+        """Write some terms into `out`, each from its place. A factor's values are codes."""
+        info = self.info if len(places) == len(self.pieces) else self._subset([self.terms[term] for term in places])
+        runs = [(info.term_slices[self.terms[term]], place) for term, place in places.items()]
+        step = max(2048, BLOCK // len(info.column_name_indexes))
+        for first in range(0, len(out), step):
+            part = {name: value[first : first + step] for name, value in values.items()}
+            for name in self.dtypes.keys() & part.keys():
+                part[name] = pd.Categorical.from_codes(part[name], dtype=self.dtypes[name], validate=False)
+            block = np.asarray(patsy.build_design_matrices([info], part, NA_action=_KEEP_ALL)[0])
+            for source, place in runs:
+                out[first : first + step, place : place + source.stop - source.start] = block[:, source]
+
+    def _subset(self, terms: list[Any]) -> Any:
+        """Some of the terms, coded as they are in the whole."""
+        info, names = self.info, self.info.column_names
+        return patsy.DesignInfo(
+            [name for term in terms for name in names[info.term_slices[term]]],
+            {slot: info.factor_infos[slot] for term in terms for slot in term.factors},
+            OrderedDict((term, info.term_codings[term]) for term in terms),
+        )
+
+
+def make_builder(
+    terms: tuple[Term, ...],
+    margins: tuple[Term, ...],
+    intercept: bool,
+    codings: dict[str, Coding],
+    contrasts: dict[str, Any],
+) -> Builder:
+    """Small builders are remembered, since trying several methods on one frame asks for the same one."""
+    if any(x is not None for x in contrasts.values()) or len(terms) + sum(x.columns for x in codings.values()) > 1000:
+        return Builder(terms, margins, intercept, codings, contrasts)
+    return _remembered(terms, margins, intercept, tuple(codings.items()), repr([x.levels for x in codings.values()]))
+
+
+@functools.lru_cache(maxsize=8)
+def _remembered(terms: Any, margins: Any, intercept: bool, codings: Any, spelled: str) -> Builder:
+    """`spelled` tells the levels 0 and 1 from False and True, which compare equal."""
+    return Builder(terms, margins, intercept, dict(codings), {})
