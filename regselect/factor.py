@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from . import work
 from .arrays import Floats, Ints, lazy
-from .kernels.rows import centre
+from .kernels.rows import centre, downdate
 
 # Cross-products square the condition number. They are trusted while about nine digits survive.
 TRUSTED_CONDITION = 1e7
@@ -81,6 +81,10 @@ class Factor:
     def gram(self) -> Floats:
         return self.root.T @ self.root
 
+    @property
+    def has_gram(self) -> bool:
+        return not self.wide or "gram" in vars(self)
+
     @lazy
     def squares(self) -> Floats:
         """Each column's centred sum of squares."""
@@ -138,12 +142,10 @@ class Factor:
         if self.wide or weight < 0.01 * self.weight:
             return exact()
         gap = (part.origin - self.origin) + (part.offset - self.offset)
-        shift = math.sqrt(part.weight * self.weight / weight) * gap[None, :]
-        removed = np.vstack([part.root, shift]) if part.wide else shift
-        gram = removed.T @ removed
-        if not part.wide:
-            gram += part.gram
-        np.subtract(self.gram, gram, out=gram)
+        gram = np.empty_like(self.gram) if part.has_gram else part.root.T @ part.root
+        downdate(
+            self.gram, part.gram if part.has_gram else gram, math.sqrt(part.weight * self.weight / weight) * gap, gram
+        )
         if np.any(gram.diagonal() < 0.01 * self.squares):
             return exact()
         offset = self.offset - gap * (part.weight / weight)
@@ -190,10 +192,10 @@ def merge(parts: Sequence[Factor], rows: Callable[[], Floats] | None = None) -> 
     weights, offset, shifts = _pool(parts)
     n, gram = sum(part.n for part in parts), None
     if n > len(offset):
-        short = np.vstack([part.root for part in parts if part.wide] + [shifts])
+        short = np.vstack([part.root for part in parts if not part.has_gram] + [shifts])
         gram = short.T @ short
         for part in parts:
-            if not part.wide:
+            if part.has_gram:
                 gram += part.gram
     rows = rows or (lambda: _stack(parts))
     log_weights = sum(part.log_weights for part in parts)
@@ -215,4 +217,5 @@ def _stack(parts: Sequence[Factor]) -> Floats:
 def triangle(rows: Floats) -> Floats:
     """The R of a QR factorisation."""
     size = min(rows.shape)
-    return np.triu(lapack.dgeqrt(min(size, 32), rows)[0][:size])
+    packed = lapack.dgeqrf(rows)[0] if size < 32 else lapack.dgeqrt(32, rows)[0]
+    return np.triu(packed[:size])

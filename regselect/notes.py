@@ -24,7 +24,7 @@ def dependency_notes(factor: Factor, encoding: Encoding, rank: int | None) -> li
             found.append(f"{names[column]} is an exact linear function of {listing([names[j] for j in others], 6)}")
         else:
             idle.append(names[column])
-    notes = [f"{text}, so they count for one column less." for text in found[:MOST_DEPENDENCIES]]
+    notes = [f"{text}, and adds nothing beside that." for text in found[:MOST_DEPENDENCIES]]
     if len(found) > MOST_DEPENDENCIES:
         notes.append(
             f"{count(len(found) - MOST_DEPENDENCIES, 'more column')} depend exactly on others in the same way."

@@ -41,5 +41,5 @@ class Path:
 
     def slopes(self, row: int) -> tuple[Ints, Floats]:
         """The columns with a non-zero slope in one row, and those slopes."""
-        used = np.flatnonzero(self.coefs[row])
+        used = self.coefs[row].nonzero()[0]
         return self.columns[used], self.coefs[row, used]

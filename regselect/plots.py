@@ -225,10 +225,9 @@ def _subsets(state: State, ax: Any) -> Any:
     rows = list(models.values())
     held = np.array([state.members_of(row) for row in rows])
     uses = held.sum(axis=0)
-    used = np.flatnonzero(uses)
-    # If there are too many terms, leave out first those that every model shares.
-    terms = used[np.argsort(np.where(uses[used] == len(rows), 0, -uses[used]), kind="stable")][:MOST_TERMS]
-    terms = terms[np.argsort(-uses[terms], kind="stable")]
+    used = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+    shared, varying = used[uses[used] == len(rows)], used[uses[used] < len(rows)]
+    terms = np.append(shared[: max(MOST_TERMS // 2, MOST_TERMS - len(varying))], varying)[:MOST_TERMS]
     ax = row_axes(ax, len(terms) + 2, 7.0)
     i, j = np.nonzero(held[:, terms])
     colours = [ORANGE if np.array_equal(held[model], state.members) else BLUE for model in i]

@@ -120,7 +120,7 @@ def _choose(procedure: Procedure, path: Path, goal: Goal, validation: Validation
         allowed &= path.size <= procedure.max_size
     if procedure.penalty is not None:
         allowed &= path.extra["penalty"] == procedure.penalty
-    rows = np.flatnonzero(allowed)
+    rows = allowed.nonzero()[0]
     if len(rows) < 2:
         return int(rows[0]) if len(rows) else None
     method, scores = procedure.method, _scores(procedure, path, goal, validation)[rows]

@@ -1,7 +1,7 @@
 """The chosen model, fitted by statsmodels. No other module fits with it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,12 @@ from .methods.scaled import Scaled
 from .methods.solver import check_optimal
 from .methods.stepwise import Subset
 from .procedure import Outcome
+from .sample import Rows, Sample
 from .terms import Terms
 from .walker import Walker
 
 AXES_AT_ONCE = 64
+MOST_REFINED = 10**6  # numbers; extended precision is slow
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Fit:
 
     columns: Ints
     slopes: Floats
+    intercept: float
     rss: float
     llf: float
     weight: float
@@ -55,16 +58,12 @@ class Fit:
     def means(self) -> Floats:
         return self.all_means[self.columns]
 
-    @property
-    def intercept(self) -> float:
-        return float(self.y_mean - self.means @ self.slopes)
-
     def predict(self, X: Floats) -> Floats:
         return self.y_mean + (X - self.means) @ self.slopes
 
 
-def refit(method: Method, factor: Factor, terms: Terms, outcome: Outcome) -> Fit:
-    path, row, parts = outcome.path, outcome.row, {}
+def refit(method: Method, sample: Sample, terms: Terms, outcome: Outcome) -> Fit:
+    factor, path, row, parts = sample.factor, outcome.path, outcome.row, {}
     columns, slopes = path.slopes(row)
     if isinstance(method, Subset):
         assert path.members is not None
@@ -88,16 +87,20 @@ def refit(method: Method, factor: Factor, terms: Terms, outcome: Outcome) -> Fit
             alpha = path.extra["penalty"][row] / method.unit(factor.n, outcome.goal.criteria.convention)
             columns, slopes = _regularized(method, Scaled.of(factor, terms, method.standardize), alpha, columns, slopes)
         rss, llf = _likelihood(factor, math.sqrt(factor.squared_errors(columns, slopes[None, :], factor)[0]))
-    return Fit(
-        columns,
-        slopes,
-        rss,
-        llf,
-        factor.weight,
-        factor.mean,
-        np.sqrt(factor.squares / factor.weight),
-        **parts,
-    )
+    intercept, spreads = float(factor.mean[-1] - factor.mean[columns] @ slopes), np.sqrt(factor.squares / factor.weight)
+    fit = Fit(columns, slopes, intercept, rss, llf, factor.weight, factor.mean, spreads, **parts)
+    delicate = fit.inverse_root is not None and factor.cholesky is None and 0 < sample.n * len(columns) <= MOST_REFINED
+    return _refined(fit, sample, terms.intercept) if delicate and isinstance(sample, Rows) else fit
+
+
+def _refined(fit: Fit, rows: Rows, intercept: bool) -> Fit:
+    """One step of refinement on residuals in extended precision, which wins back the digits that centring cost."""
+    assert fit.inverse_root is not None
+    X, y = rows.Z[:, fit.columns].astype(np.longdouble), rows.Z[:, -1]
+    pull = (y - X @ fit.slopes - fit.intercept) * (1.0 if rows.weights is None else rows.weights)
+    step = fit.inverse_root @ ((pull @ (X - fit.means)).astype(float) @ fit.inverse_root)
+    level = float(pull.sum() / fit.weight - fit.means @ step) * intercept
+    return replace(fit, slopes=fit.slopes + step, intercept=fit.intercept + level)
 
 
 def independent_columns(factor: Factor, terms: Terms, members: Bools, size: int | None = None) -> Ints:
@@ -215,6 +218,8 @@ def full_results(y: pd.Series, X: pd.DataFrame, weights: Floats | None, fit: Fit
     solved = kind(y.to_numpy() - level, Q, hasconst=intercept, **options).fit()._results
     params = back @ solved.params
     params[0] += level
+    if fit.basis is None:  # the same solution, refined
+        params = np.append([fit.intercept] * intercept, fit.slopes)
     model.rank, model.df_model, model.df_resid = len(back), solved.df_model, solved.df_resid
     model.pinv_wexog = back @ solved.model.pinv_wexog
     model.normalized_cov_params = back @ solved.normalized_cov_params @ back.T

@@ -66,7 +66,7 @@ class Report:
 
     def as_latex(self) -> str:
         """A LaTeX fragment. It needs the booktabs and graphicx packages."""
-        pieces = [rf"\noindent\textbf{{\large {_latex(self.title)}}}"]
+        pieces = [rf"\bigskip\noindent\textbf{{\large {_latex(self.title)}}}"]
         for part in self.parts:
             if part.title:
                 pieces.append(rf"\medskip\noindent\textbf{{{_latex(part.title)}}}\nopagebreak")

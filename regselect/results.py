@@ -41,7 +41,7 @@ def complete(
     assert sample is not None
     scheme = (splits or from_option(None, sample.n, design.seed)) if procedure.tuned else None
     outcome = run(procedure, sample, terms, scheme, earlier)
-    fit = refit(procedure.method, sample.factor, terms, outcome)
+    fit = refit(procedure.method, sample, terms, outcome)
     notes = (
         *design.notes,
         *dependency_notes(sample.factor, encoding, outcome.goal.rank),

@@ -102,6 +102,11 @@ class Rows(Sample):
     def _factor(self, positions: Any) -> Factor:
         return Factor.of_rows(self.Z, self.weights, self.rows[positions], self.centred)
 
+    def _with_gram(self, positions: Ints) -> Factor:
+        factor = self._factor(positions)
+        _ = factor.gram  # made here, so that it is made on a thread
+        return factor
+
     @lazy
     def factor(self) -> Factor:  # type: ignore[override]
         return self._factor(slice(None))
@@ -112,9 +117,11 @@ class Rows(Sample):
             return Folds(len(pairs), lambda i: (self._factor(pairs[i][0]), self._factor(pairs[i][1])))
         groups = group_rows(splits.fold_of(0, self.n, self.n), splits.count)
         tests = None
-        if "factor" not in vars(self) and self.n > 4 * splits.count * self.Z.shape[1]:
-            # Tall data are read once: the folds' factors merge into that of all the rows.
-            tests = work.each(self._factor, [g for g in groups if len(g)], threaded=self.Z.size > CHUNK)
+        q = self.Z.shape[1]
+        affordable = splits.count * q * q < max(self.n * q / 4, 2**23 * (self.n > q and splits.count <= 20))
+        if "factor" not in vars(self) and affordable:
+            # The data are read once: the folds' cross-products merge into those of all the rows.
+            tests = work.each(self._with_gram, [g for g in groups if len(g)], threaded=self.Z.size > CHUNK)
             self.factor = merge(tests)
         total = self.factor
 

@@ -99,7 +99,7 @@ class State:
         return [names[j] for j in columns.tolist()]
 
     def term_names(self, members: Bools) -> list[str]:
-        return [self.terms.names[t] for t in np.flatnonzero(members).tolist()]
+        return [self.terms.names[t] for t in members.nonzero()[0].tolist()]
 
     @lazy
     def path_columns(self) -> dict[str, Any]:
@@ -136,4 +136,5 @@ class State:
         coefs[self.row, offset + self.fit.columns] = self.fit.slopes
         if offset:
             coefs[:, 0] = self.fit.all_means[-1] - coefs[:, 1:] @ self.fit.all_means[:-1]
+            coefs[self.row, 0] = self.fit.intercept
         return pd.DataFrame(coefs, columns=["Intercept"] * offset + names, copy=False)

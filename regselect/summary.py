@@ -11,7 +11,8 @@ from .methods.stepwise import Stepwise
 from .report import Grid, Paragraphs, Report, number, numbers, shorten
 from .state import State
 
-PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS, FORMULA_WIDTH, NAME_WIDTH = 12, 20, 5, 330, 48
+PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS = 12, 20, 5
+FORMULA_WIDTH, NAME_WIDTH, STEP_WIDTH = 440, 48, 42
 
 
 class Summary(Report):
@@ -24,7 +25,7 @@ def summarise(state: State) -> Summary:
     if state.is_subset:
         formula = readable_formula(encoding, state.terms, state.members)
         parts += [
-            Paragraphs("Chosen formula", [shorten(formula, FORMULA_WIDTH)], code=True),
+            Paragraphs("Chosen formula", [_within(formula.split(" + "), " + ", FORMULA_WIDTH)], code=True),
             *_near_ties(state),
         ]
     parts.append(_coefficients(state))
@@ -93,7 +94,7 @@ def _path(state: State) -> Grid:
     shown = [row for row in layout if row is not None]
     cells = {"size": [str(size) for size in columns["model_size"][shown]]}
     if state.is_subset:
-        cells["step"] = [shorten(_step(state, row), 36) for row in shown]
+        cells["step"] = [_step(state, row) for row in shown]
     cells.update(
         {name: [f"{value:.4g}" for value in columns[name][shown]] for name in ("penalty", "gamma") if name in columns}
     )
@@ -130,14 +131,25 @@ def _path(state: State) -> Grid:
 
 def _step(state: State, row: int) -> str:
     if "action" in state.path_columns:
-        return state.path_columns["action"][row] or "(start)"
+        return shorten(state.path_columns["action"][row] or "(start)", STEP_WIDTH)
     earlier = state.leading_rows[state.leading_rows < row]
-    return _change(state, state.members_of(earlier[-1]), state.members_of(row)) if len(earlier) else "(start)"
+    return (
+        _change(state, state.members_of(earlier[-1]), state.members_of(row), STEP_WIDTH) if len(earlier) else "(start)"
+    )
 
 
-def _change(state: State, old: Bools, new: Bools) -> str:
+def _change(state: State, old: Bools, new: Bools, most: int) -> str:
     added, dropped = state.term_names(new & ~old), state.term_names(old & ~new)
-    return " ".join([*(f"+ {name}" for name in added), *(f"- {name}" for name in dropped)])
+    return _within([*(f"+ {name}" for name in added), *(f"- {name}" for name in dropped)], " ", most)
+
+
+def _within(parts: list[str], joint: str, most: int) -> str:
+    """The parts joined, or as many as fit in `most` columns and a count of the others."""
+    ends = np.cumsum([len(part) + len(joint) for part in parts])
+    if len(parts) < 2 or ends[-1] - len(joint) <= most:
+        return shorten(joint.join(parts), most)
+    shown = max(1, int(np.searchsorted(ends, most - 9, side="right")))
+    return f"{shorten(joint.join(parts[:shown]), most - 9)}{joint}({len(parts) - shown:,} more)"
 
 
 def _near_ties(state: State) -> list[Grid]:
@@ -153,7 +165,7 @@ def _near_ties(state: State) -> list[Grid]:
     if state.procedure.criterion not in CRITERIA or state.procedure.size is not None:
         rivals = rivals[columns["model_size"][rivals] == columns["model_size"][state.row]]
     rivals = rivals[np.argsort(behind[rivals], kind="stable")][: min(places, TIE_ROWS)]
-    changes = [shorten(_change(state, state.members, state.members_of(row)), 90) for row in rivals.tolist()]
+    changes = [_change(state, state.members, state.members_of(row), 90) for row in rivals.tolist()]
     rows = list(zip(map(str, columns["model_size"][rivals]), numbers(behind[rivals], 3), changes))
     return [
         Grid("Near-ties", ["size", f"{_label(name)} behind", "difference from the chosen model"], rows, [2])

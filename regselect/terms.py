@@ -20,7 +20,7 @@ class Terms:
 
     @lazy
     def widths(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @lazy
     def simple(self) -> bool:
@@ -28,7 +28,7 @@ class Terms:
         return bool(self.starts[-1] == len(self))
 
     def columns(self, members: Bools) -> Ints:
-        return np.flatnonzero(np.repeat(members, self.widths))
+        return members.repeat(self.widths).nonzero()[0]
 
     def holding(self, columns: Ints) -> Bools:
         """The terms that these columns belong to."""

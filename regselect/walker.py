@@ -42,7 +42,7 @@ class Walker:
         )
 
     def add(self, members: Bools, skip_redundant: bool = False) -> "Walker":
-        order = np.flatnonzero(members)
+        order = members.nonzero()[0]
         for start in range(0, len(order), self.stride):
             work.checkpoint()
             kernel.fill(self.state, order[start : start + self.stride], skip_redundant)

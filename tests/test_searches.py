@@ -153,6 +153,13 @@ def test_ill_conditioned_columns_give_the_answer_of_exact_arithmetic(method, nam
     assert results.df_resid == len(X) - X.shape[1] - 1
 
 
+def test_an_exact_polynomial_is_recovered_to_nine_digits():
+    frame = pd.DataFrame({"x": np.arange(25.0)}).assign(y=lambda d: sum(d["x"] ** k for k in range(6)))
+    fit = select("y ~ poly(x, 5, raw=TRUE)", frame)
+    close(fit.params, 1, 1e-9)
+    close(fit.to_statsmodels().params, 1, 1e-9)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_rows_of_zero_weight_are_as_if_absent(method):
     frame = mixed().assign(w=np.tile([1.0, 0.0, 2.5], 30))

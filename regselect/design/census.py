@@ -63,6 +63,8 @@ class Profile:
             low, high = np.atleast_1d(values.min(axis=0)), np.atleast_1d(values.max(axis=0))
             profile.varies, profile.first, profile.width = bool((low != high).any()), low.tolist(), len(low)
             profile.largest = float(max(-low.min(), high.max()))
+            if profile.largest == np.inf and not undefined:
+                profile.undefined = int(np.count_nonzero(np.isinf(values)))
             profile.total = np.atleast_1d(values.sum(axis=0)) if profile.largest < 1e290 else 0.0
         return profile
 

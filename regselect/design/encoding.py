@@ -101,7 +101,7 @@ class Encoding:
 
     def new_rows(self, table: Table, members: Bools, unseen: str) -> Floats:
         """The columns of some terms, on every row. A row that cannot be encoded is nan."""
-        wanted = np.flatnonzero(members).tolist()
+        wanted = members.nonzero()[0].tolist()
         variables = list(dict.fromkeys(name for t in wanted for name in self.terms[t]))
         for name in variables:
             if name in self.reader.expressions and not self.reader.expressions[name].rowwise:

@@ -72,7 +72,11 @@ def learn(formula: Formula, source: Source, schema: Table, weights: str | None, 
             )
 
     bare = [name for name in [*variables, response] if name not in reader.expressions]
-    seen: Profiles = source.ask(census.profile_variables, reader, bare, indicate)
+    if sum(tally.kept) == raw.n and not reader.expressions and not indicate and "boxed" not in reader.kinds.values():
+        wanted = set(bare)  # the variables are the columns, on the same rows
+        seen = Profiles(raw.n, {name: profile for name, profile in raw.of.items() if name in wanted})
+    else:
+        seen = source.ask(census.profile_variables, reader, bare, indicate)
     _check_response(response, seen.of.get(response, Profile()))
     codings = {}
     for name, profile in seen.of.items():

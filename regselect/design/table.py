@@ -10,10 +10,10 @@ import pandas as pd
 from .. import work
 from ..arrays import Bools, Floats, Ints, lazy
 from ..errors import SelectionError, did_you_mean, listing
-from ..kernels.rows import transpose
+from ..kernels.rows import gather
 from .columns import Column, read_column
 
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 4096
 LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
 _BLOCK = ("block",)
 
@@ -91,13 +91,15 @@ class Table:
             self.memo[name] = read_column(self.arrays[position], name)
         return self.memo[name]
 
-    def _block(self, positions: Ints, start: int, stop: int) -> Floats:
-        """Some rows of numeric columns, transposed. A short table's block is made once."""
+    def _head(self, positions: Ints) -> Floats:
+        """The first block of rows of numeric columns, transposed."""
         wanted, arrays = positions.tolist(), self.arrays
-        if self.n > BLOCK_ROWS:
-            return np.concatenate([arrays[j][start:stop] for j in wanted], dtype=float).reshape(len(wanted), -1)
         if self.memo.get(_BLOCK, [None])[0] != wanted:
-            self.memo[_BLOCK] = wanted, np.array([arrays[j] for j in wanted], dtype=float)
+            columns = [arrays[j] for j in wanted]
+            self.memo[_BLOCK] = (
+                wanted,
+                np.array([x[:BLOCK_ROWS] for x in columns] if self.n > BLOCK_ROWS else columns, float),
+            )
         return self.memo[_BLOCK][1]
 
     def irregular(self, names: Sequence[str], rows: Ints | None) -> list[str]:
@@ -108,7 +110,7 @@ class Table:
         head = np.arange(min(self.n, BLOCK_ROWS)) if rows is None else rows[: np.searchsorted(rows, BLOCK_ROWS)]
         if not len(wanted) or not len(head):
             return list(names)
-        block = self._block(wanted, 0, BLOCK_ROWS)
+        block = self._head(wanted)
         varies = block[:, head[0]] != block[:, head[-1]]
         if not varies.all():
             doubtful = block[~varies][:, head]
@@ -128,12 +130,19 @@ class Table:
 
     def copy_numbers(self, positions: Ints, rows: Ints | None, out: Floats, targets: Ints) -> None:
         """Set out[:, targets] to these numeric columns, on the given rows."""
+        kept = np.arange(self.n) if rows is None else rows
+        if len(positions) and self.n <= BLOCK_ROWS:
+            block = self._head(positions)
+            addresses = np.full((len(block), 2), block.strides[1])
+            addresses[:, 0] = block.ctypes.data + block.strides[0] * np.arange(len(block))
+            gather(addresses, kept, targets, out)
+        elif len(positions):
 
-        def copy(start: int) -> None:
-            stop = min(start + BLOCK_ROWS, self.n)
-            first, last = (start, stop) if rows is None else np.searchsorted(rows, [start, stop])
-            kept = np.arange(stop - start) if rows is None else rows[first:last] - start
-            transpose(self._block(positions, start, stop), kept, targets, out[first:last])
+            def copy(start: int) -> None:
+                first, last = kept.searchsorted([start, start + step])
+                columns = [self.arrays[j][start : start + step].astype(float, copy=False) for j in positions]
+                addresses = np.array([(x.ctypes.data, x.strides[0]) for x in columns])
+                gather(addresses, kept[first:last] - start, targets, out[first:last])
 
-        if len(positions):
-            work.each(copy, range(0, self.n, BLOCK_ROWS))
+            step = 4 * BLOCK_ROWS
+            work.each(copy, range(0, self.n, step))

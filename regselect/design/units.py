@@ -96,6 +96,8 @@ def check_coding_is_stable(encoding: Encoding, terms: Terms) -> None:
     patsy omits the part of a term that an earlier one spans already. A subset of such a design is then
     not the model that its own formula describes.
     """
+    if encoding.intercept and all(len(term) == 1 for term in encoding.built.values()):
+        return
     spanned: dict[tuple[frozenset[str], frozenset[str]], int] = {}
     places = {frozenset(term): t for t, term in enumerate(encoding.terms)} if encoding.built else {}
     for t in encoding.built:

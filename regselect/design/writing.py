@@ -19,7 +19,7 @@ def readable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     def typed(name: str) -> str:
         return name if name in encoding.reader.expressions else spell(name)
 
-    chosen = np.flatnonzero(members).tolist()
+    chosen = members.nonzero()[0].tolist()
     split = terms.names is not encoding.term_names and terms.names != encoding.term_names
     parts = [terms.names[t] if split else ":".join(map(typed, encoding.terms[t])) for t in chosen]
     return _joined(typed(encoding.response), parts, encoding.intercept)
@@ -28,7 +28,7 @@ def readable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
 def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     """Text for ``statsmodels.formula.api.ols``. It needs ``np``, and any function of the user's, in scope."""
     writer, parts = _Writer(encoding), []
-    for unit in np.flatnonzero(members).tolist():
+    for unit in members.nonzero()[0].tolist():
         first = int(terms.starts[unit])
         t = int(np.searchsorted(encoding.starts, first, side="right")) - 1
         if terms.names[unit] == encoding.term_names[t]:

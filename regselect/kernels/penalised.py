@@ -189,8 +189,8 @@ def _refactor(s: ActiveSet, l2: float) -> None:
 def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floats) -> int:
     """Solve the lasso or elastic net at l1[1:] and l2, from the solution at l1[0]. Return how many were solved.
 
-    A round is exact if U was made for this l2. One made for a larger l2 gives shorter steps that still
-    descend, so it is kept until the extra rounds have cost as much as a new one would.
+    A round is exact if U was made for this l2. One made for an l2 nearby gives steps that still
+    converge, so it is kept until the extra rounds have cost as much as a new one would.
     If `unshrunk` has rows, they get least squares on each active set.
     """
     m = len(s.c)
@@ -208,7 +208,8 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
             if s.ridge[0] != l2[row]:
                 s.ridge[1] += 1.0
                 if s.ridge[1] * 3 * (m + s.size[0]) > s.size[0] * s.size[0]:
-                    _refactor(s, l2[row])
+                    soon = l2[min(row + 2, len(l2) - 1)]  # so that it is less stale on average
+                    _refactor(s, soon if soon > 0.8 * l2[row] and s.size[0] > 100 else l2[row])
             _admit(s, penalty, 0.0 if rounds else ahead)
             _settle(s, penalty, l2[row])
             optimal, rounds = True, rounds + 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from .jit import kernel
-from .lanes import LANES, load_head, prefetch, splat, store_head
+from .lanes import LANES, load_head, peek, prefetch, splat, store_head
 
 
 @kernel
@@ -39,10 +39,26 @@ def centre(Z: Floats, weights: Floats, rows: Ints, origin: Floats, offset: Float
 
 
 @kernel
-def transpose(block: Floats, rows: Ints, targets: Ints, out: Floats) -> None:
-    """Set out[:, targets] to block[:, rows]', in tiles that stay in cache."""
-    for first in range(0, len(targets), 128):
-        for i in range(len(rows)):
-            row, target = np.uint64(rows[i]), out[i]
-            for j in range(np.uint64(first), np.uint64(min(first + 128, len(targets)))):
-                target[np.uint64(targets[j])] = block[j, row]  # unsigned indices need no test for wrapping
+def gather(columns: Ints, rows: Ints, targets: Ints, out: Floats) -> None:
+    """Set out[:, targets] to some rows of columns of floats, in tiles that stay in cache.
+
+    Each column is given as its address and stride, since a frame's columns are separate arrays.
+    """
+    for top in range(0, len(rows), 512):
+        for left in range(0, len(targets), 16):
+            for i in range(top, min(top + 512, len(rows))):
+                row, target = rows[i], out[i]
+                for j in range(np.uint64(left), np.uint64(min(left + 16, len(targets)))):
+                    # Unsigned indices need no test for wrapping around.
+                    target[np.uint64(targets[j])] = peek(columns[j, 0] + row * columns[j, 1])
+
+
+@kernel
+def downdate(whole: Floats, part: Floats, shift: Floats, out: Floats) -> None:
+    """Set out, which may be `part` itself, to whole - part - shift shift'."""
+    q = len(shift)
+    for i in range(q):
+        for j in range(0, q, LANES):
+            at, length = i * q + j, min(q - j, LANES)
+            rest = load_head(whole, at, length) - load_head(part, at, length)
+            store_head(out, at, length, rest - splat(shift[i]) * load_head(shift, j, length))

@@ -141,11 +141,11 @@ def _by_working_sets(
         work.checkpoint()
         held |= groups.norms(b) > 0
         urge[held] = np.inf
-        size = min(len(urge), int(1.6 * held.sum()) + 100)
+        size = min(len(urge), int(1.15 * held.sum()) + 170)
         held[np.argpartition(urge, -size)[-size:]] = True
         columns = np.flatnonzero(np.repeat(held, groups.widths))
         solver = _Solver(problem, groups.among(held), columns, b[columns], l1[done - 1] if done else top)
-        batch = slice(done, done + (2 if solver.state is None else 10))
+        batch = slice(done, done + (2 if solver.state is None else 12))
         coefs, unshrunk = solver.run(l1[batch], l2[batch], relax)
         assert solver.rows is not None
         pull = groups.norms((problem.y - coefs @ solver.rows.T) @ X)

@@ -56,7 +56,9 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     if enumeration < CHEAP_ENUMERATION + 2e6 * halvings or (room <= 2 and m > 30):
         return AddingTree(terms, branch, rows, noise, fixed, min(room, spare, m))
 
-    R = triangle((rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T)
+    R = (rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T
+    if m < factor.p or factor.wide:  # otherwise these are the factor's own columns, which are triangular
+        R = triangle(R)
     rss = float(R[m, m] ** 2) if len(R) > m else 0.0
     if m <= spare and np.abs(R.diagonal()[:m]).min() ** 2 * MOST_INFLATION > 1:
         inverse = lapack.dtrtri(R[:m, :m])[0]
@@ -184,7 +186,7 @@ class AddingTree:
         R, moments = np.zeros((room + 2, r, w)), np.zeros((room + 2, 3, w))
         R[0, :, :q] = rows.T
         moments[0, :, :q] = np.einsum("ij,ij->i", rows, rows), rows @ rows[-1], noise
-        self.free = np.flatnonzero(branch.free)
+        self.free = branch.free.nonzero()[0]
         self.state = kernel.Adding(
             R=R,
             moments=moments,
