@@ -100,7 +100,7 @@ class _Cluster:
     answers from all the partitions, to exactly the question that the script asks, are ever used.
     """
 
-    def __init__(self, partitions: list[Any], script: Callable[[Source], Any], lengths: list[int] | None) -> None:
+    def __init__(self, partitions: list[Any], script: Callable[[Source], Any], lengths: list[int]) -> None:
         self.partitions, self.script, self.lengths = partitions, script, lengths
         self.known: list[tuple[_Question, Any]] = []
 
@@ -120,7 +120,7 @@ class _Unforeseeable(Exception):
 
 
 class _Rehearsal:
-    def __init__(self, known: list[tuple[_Question, Any]], lengths: list[int] | None) -> None:
+    def __init__(self, known: list[tuple[_Question, Any]], lengths: list[int]) -> None:
         self.known, self.lengths = list(known), lengths
 
     def run(self, script: Callable[[Source], Any], frame: pd.DataFrame) -> list[_Question]:
@@ -134,7 +134,7 @@ class _Rehearsal:
         for asked, answer in self.known:
             if wanted.matches(asked):
                 return _value(answer)
-        if question is _fold_factors and args[1].draw and len(args[1].kept) != len(self.lengths or ()):
+        if question is _fold_factors and args[1].draw and len(args[1].kept) != len(self.lengths):
             raise _Unforeseeable  # rows were dropped, so the partitions' positions are not known yet
         self.questions.append(wanted)
         if finish or question is _fold_factors:  # one partition cannot predict what a transform learns
@@ -324,12 +324,14 @@ def load_partitioned(
     }
     labels = [label for label, name in zip(table.labels, table.names) if name in used | {request.weights, column}]
     table.positions(sorted(used))
-    partitions = data[labels].to_delayed()
 
     # Seeded folds follow the rows' positions, so each partition must know how many rows precede it.
     cv = (cvs[0] if cvs[0] is not None else 0) if tuned else None
     drawn = column is None and cv not in (None, "loo")
-    lengths = [int(n) for n in data[labels[:1]].map_partitions(len).compute()] if drawn else None
+    with dask.config.set({"optimization.tune.active": False}):  # it would join partitions when no column is read
+        partitions = data[labels].to_delayed()
+        lengths = [int(n) for n in data.index.map_partitions(len).compute()] if drawn else []
+    lengths = lengths if len(lengths) == len(partitions) else []
     script = functools.partial(_script, parsed, data._meta, request.weights, missing, cv, column, seed)
     learned, scheme, answer = script(_Cluster(partitions, script, lengths))
     sample, labelled = Partitioned(partitions, learned, column, scheme, answer), None

@@ -104,6 +104,7 @@ def load(
     index = table.frame.index if rows is None else table.frame.index[rows]
     design = Design(learned.encoding, Rows(Z, w, learned.encoding.intercept), index, tuple(learned.notes), int(seed))
     labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
+    table.memo.clear()  # on wide data it holds a copy of the frame
     return Loaded(design, request, learned, labelled)
 
 

@@ -62,16 +62,17 @@ class Factor:
         w = np.ones(len(rows)) if weights is None else weights[rows]
         origin = Z[rows[0]].copy() if centred else np.zeros(q)
 
-        def centred_rows() -> tuple[Floats, Floats]:
-            offset, out = np.zeros(q), np.empty((len(rows), q))
+        def centred_rows(out: Floats) -> tuple[Floats, Floats]:
+            offset = np.zeros(q)
             centre(Z, w, rows, origin, offset, out, centred)
             return offset, out
 
-        offset, root = centred_rows()
+        shape = len(rows), q
         totals = (float(len(rows)), 0.0) if weights is None else (float(w.sum()), float(np.log(w).sum()))
+        offset, root = centred_rows(np.empty(shape) if len(rows) <= q else work.scratch(shape))
         if len(rows) <= q:
             return cls(len(rows), *totals, origin, offset, lambda: root)
-        return cls(len(rows), *totals, origin, offset, lambda: centred_rows()[1], root.T @ root)
+        return cls(len(rows), *totals, origin, offset, lambda: centred_rows(np.empty(shape))[1], root.T @ root)
 
     @lazy
     def mean(self) -> Floats:

@@ -80,7 +80,9 @@ class _Along:
 
     def dress(self, ax: Any) -> None:
         ax.set_xlabel(self.label)
-        if self.label.startswith("penalty"):
+        if np.ptp(self.x) == 0:
+            ax.set_xticks(self.x[:1])
+        elif self.label.startswith("penalty"):
             ax.set_xscale("log")
             ax.xaxis.set_inverted(True)
         else:

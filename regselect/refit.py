@@ -1,6 +1,7 @@
 """The chosen model, fitted by statsmodels. No other module fits with it."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -200,7 +201,9 @@ def full_results(y: pd.Series, X: pd.DataFrame, weights: Floats | None, fit: Fit
         params = np.append([fit.intercept] if X.shape[1] > len(fit.slopes) else [], fit.slopes)
         return RegularizedResultsWrapper(RegularizedResults(model, params))
     if not raw.shape[1]:
-        return model.fit()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # without an intercept, its one column is a placeholder of zeros
+            return model.fit()
 
     w = np.ones(len(y)) if weights is None else weights
     means = w @ raw / w.sum() if intercept else np.zeros(raw.shape[1])

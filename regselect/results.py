@@ -311,7 +311,7 @@ class Selection(Reported):
         if fit.basis is None:
             X = pd.DataFrame(rows.Z[:, fit.columns], index, state.names(fit.columns))
         else:
-            included = np.argmax(fit.basis[: len(fit.basis) - self.size], axis=1)
+            included = fit.basis[: len(fit.basis) - self.size].nonzero()[1]
             X = pd.DataFrame(self._basis_values(purpose), index, state.names(included) + self._components(purpose))
         y = pd.Series(rows.Z[:, -1], index, name=state.design.encoding.response, copy=True)
         weights = None if rows.weights is None else rows.weights.copy()

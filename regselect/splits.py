@@ -10,7 +10,7 @@ from .arrays import Ints
 from .errors import SelectionError, check_number
 
 # Seeded folds are drawn for this many rows at a time, so that a partition can draw its own.
-BLOCK = 2**16
+BLOCK = 2**14
 
 
 @dataclass(frozen=True, eq=False)

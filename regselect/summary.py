@@ -160,6 +160,8 @@ def _near_ties(state: State) -> list[Grid]:
     name = state.procedure.criterion if state.procedure.criterion in CRITERIA else "bic"
     assert name is not None
     columns = state.path_columns
+    if not np.isfinite(columns[name][state.row]):
+        return []
     behind: Floats = (columns[name] - columns[name][state.row]) * (-1 if name == "adj_r2" else 1)
     rivals = np.flatnonzero(np.arange(len(behind)) != state.row)
     if state.procedure.criterion not in CRITERIA or state.procedure.size is not None:

@@ -16,6 +16,8 @@ from .splits import Splits
 from .terms import Terms
 from .walker import full_model
 
+MOST_SHARED = 2**23
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -60,7 +62,9 @@ def cross_validate(
         by_row = _error_over_rows(sample, splits, trial, train)[rows] if folds.count == 1 else None
         return errors, by_row, test.weight, "rss_bound" in trial.extra
 
-    results = work.each(test_fold, range(folds.count), threaded=heavy, label="Cross-validation", unit="folds")
+    # A wide fold holds several copies of its rows, so large ones take turns.
+    roomy = not sample.factor.wide or sample.n * sample.factor.p < MOST_SHARED
+    results = work.each(test_fold, range(folds.count), threaded=heavy and roomy, label="Cross-validation", unit="folds")
     errors, by_row, weights, cut_short = (np.array(part) for part in zip(*results))
     mean, error = (errors[0], by_row[0]) if folds.count == 1 else over_folds(errors, weights, splits)
     runner_up = np.append(False, np.diff(path.position) == 0)  # folds tune the size, not a place within it

@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from .arrays import Floats
 from .errors import check_choice, check_integer
 from .kernels.jit import compile_seconds
 
@@ -21,6 +23,7 @@ U = TypeVar("U")
 QUIET_SECONDS = 2.0
 # Below this much work an item, threads spend longer passing the interpreter lock around than they save.
 THREADED_SECONDS = 0.001
+MOST_SCRATCH = 2**18
 
 
 def clock() -> float:
@@ -63,6 +66,7 @@ class _Bar:
 class _Local(threading.local):
     job: _Job | None = None
     pooled = False
+    buffer = np.empty(0)
 
 
 class _SerialBlas:
@@ -114,6 +118,16 @@ def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[Non
             yield
     finally:
         _local.job = None
+
+
+def scratch(shape: tuple[int, int]) -> Floats:
+    """An array to use until this thread's next call. Fresh memory would cost a page fault for every 4 KB."""
+    size = shape[0] * shape[1]
+    if size > MOST_SCRATCH:
+        return np.empty(shape)
+    if len(_local.buffer) < size:
+        _local.buffer = np.empty(MOST_SCRATCH)
+    return _local.buffer[:size].reshape(shape)
 
 
 def threads() -> int:

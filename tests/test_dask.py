@@ -151,3 +151,10 @@ def test_categories_that_differ_between_partitions_are_united(frame):
         lambda part: part.astype({"g": "category"}), meta=frame[:0].astype({"g": "category"})
     )
     same_fit(select("y ~ .", data), select("y ~ .", frame))
+
+
+def test_parquet_files_give_the_seeded_folds_of_pandas(tmp_path):
+    frame = numeric(n=600, p=20)
+    dd.from_pandas(frame, 6).to_parquet(tmp_path)
+    for formula in ("y ~ .", "y ~ x0 + x1"):
+        close(*(select(formula, data, cv=4).path["cv"] for data in (dd.read_parquet(tmp_path), frame)))

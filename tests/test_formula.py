@@ -70,7 +70,8 @@ def test_the_intercept_can_be_left_out(formula):
 @pytest.mark.parametrize(
     "term",
     [
-        "log(k)", "log(k, 2)", "log(k, base=10)", "exp(x0)", "sqrt(k)", "I(k^2)", "log(k**7)", "np.abs(x0)", "factor(k)",
+        "log(k)", "log(k, 2)", "log(k, base=10)", "exp(x0)", "sqrt(k)", "I(k^2)", "log(k**7)", "np.abs(x0)",
+        "factor(k)",
         "as.factor(k)", "factor(g, levels=c('c', 'a', 'b'))", "C(g, Sum)", "C(g, Treatment('b'))", "poly(x0, 3)",
         "poly(x0, 2, raw=TRUE)", "poly(x0, 2) * g", "bs(x0, df=5)", "cr(x0, df=3, constraints='center')", "center(x0)",
         "I(standardize(log(k))^2)", "ifelse(x0 > 0, x1, 0)", "I(x0 > 0)", "x0 + x0:g", "g:h", "I(g == 'a')",

@@ -136,7 +136,7 @@ def test_prediction_uses_the_training_levels():
     few = frame[frame["g"] == "c"].astype({"g": "category"})
     close(fit.predict(few), fit.fittedvalues[few.index])
     new = frame[:3].assign(g=["a", "zebra", "b"])
-    with pytest.raises(SelectionError, match="'zebra'.*unseen=\"nan\""):
+    with pytest.raises(SelectionError, match=r"'zebra'.*unseen="):
         fit.predict(new)
     assert list(fit.predict(new, unseen="nan").isna()) == [False, True, False]
     with pytest.raises(SelectionError, match="'x0' must hold numbers"):

@@ -165,3 +165,18 @@ def test_memory_on_wide_data_is_linear_in_the_columns(method):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 6000**2 * 8 / 6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_group_lasso_is_optimal_on_wide_and_nearly_collinear_columns(seed):
+    frame = numeric(seed, n=9, p=12, rho=0.999, noise=0.01)
+    fit = select("y ~ " + " + ".join(f"np.c_[x{j}, x{j + 1}]" for j in range(0, 12, 2)), frame, "group_lasso", cv=3)
+    X, y = ((part - part.mean()).to_numpy() for part in (frame.drop(columns="y"), frame["y"]))
+    for penalty, slopes in zip(fit.path["penalty"], fit.coef_path.to_numpy()[:, 1:]):
+        for j in range(0, 12, 2):
+            Q, own = np.linalg.qr(X[:, j : j + 2])[0], X[:, j : j + 2] @ slopes[j : j + 2]
+            pull = Q @ (Q.T @ (y - X @ slopes)) / (3 * 2**0.5)
+            if own.any():
+                close(pull, penalty * own / np.linalg.norm(own), 0, 1e-8)
+            else:
+                assert np.linalg.norm(pull) <= penalty + 1e-8

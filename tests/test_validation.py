@@ -102,7 +102,7 @@ def test_a_partition_draws_the_same_balanced_folds_as_the_whole():
 @pytest.mark.parametrize("cuts", [[2, 5], [40, 41, 70]])
 def test_factors_merge_and_subtract_to_those_of_the_rows(cuts):
     rng = np.random.default_rng(0)
-    Z, w = rng.standard_normal((100, 4)) + [1e9, 0, 0, 5], rng.uniform(0.5, 2, 100)
+    Z, w = rng.standard_normal((100, 4)) + np.array([1e9, 0, 0, 5]), rng.uniform(0.5, 2, 100)
     parts = [Factor.of_rows(Z, w, rows, True) for rows in np.split(np.arange(100), cuts)]
     for factor, start in [(merge(parts), 0), (merge(parts).without(parts[0], lambda: None), cuts[0])]:
         expected = np.cov((Z - Z[0])[start:].T, aweights=w[start:], ddof=0) * w[start:].sum()

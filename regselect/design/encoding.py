@@ -148,7 +148,7 @@ class Encoding:
         return failed
 
     def _values(self, name: str, column: Column, failed: Bools, unseen: str | None) -> Any:
-        """A variable's numbers, or its codes among the training levels. Rows that cannot be encoded are marked in `failed`."""
+        """A variable's numbers, or its codes among the training levels. It marks the rows that have `failed`."""
         coding = self.coding(name)
         if coding.levels is None:
             column = column.as_numbers(name)

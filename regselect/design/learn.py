@@ -228,7 +228,7 @@ def _check_values(name: str, profile: Profile) -> None:
         )
     if len(profile.counts) > MOST_LEVELS:
         raise SelectionError(
-            f"{name} has over {MOST_LEVELS:,} levels, which is the limit for a factor. Merge rare levels, or leave it out."
+            f"{name} has over {MOST_LEVELS:,} levels, the limit for a factor. Merge rare levels, or leave it out."
         )
 
 

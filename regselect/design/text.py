@@ -1,6 +1,7 @@
 """Telling what a text column really holds, since files deliver numbers, dates and names as text too."""
 
 import re
+import unicodedata
 from collections import Counter
 
 from ..errors import SelectionError
@@ -63,15 +64,15 @@ def text_kind(name: str, counts: Counter[str], skippable: bool) -> str:
         return "text"
     spellings: dict[str, str] = {}
     for label in counts:
-        folded = " ".join(label.casefold().split())
+        folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
         if folded in _PLACEHOLDERS:
             raise SelectionError(
                 f"{name!r} has the level {label!r}, which may mark a missing value. If it does, pass it to "
                 f"read_csv's na_values=; if not, {as_factor}."
             )
-        if (other := spellings.setdefault(folded, label)) != label:
+        if (other := spellings.setdefault("".join(filter(str.isprintable, folded)).rstrip(".,;"), label)) != label:
             raise SelectionError(
-                f"{name!r} has the levels {other!r} and {label!r}, which differ only in case or spacing. If they "
+                f"{name!r} has the levels {other!r} and {label!r}, which differ only in how they are typed. If they "
                 f"are one level, unify them (as with .str.lower()); if not, {as_factor} as it is."
             )
     return "text"

@@ -66,7 +66,7 @@ def read_include(
     )
     known = names() if items else {}
     if "." in items and "." not in known:
-        return list(known.values())
+        return [term for term in known.values() if not isinstance(term, str)]
     found = [
         term
         for item in map(str, items)

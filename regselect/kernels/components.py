@@ -13,7 +13,8 @@ def pls(
     is_gram: bool,
     unit: Floats,
     gradient: Floats,
-    axes: Floats,
+    weights: Floats,
+    loadings: Floats,
     sizes: Floats,
     first: int,
     stop: int,
@@ -21,18 +22,18 @@ def pls(
 ) -> int:
     """Find components `first` to `stop`, from A = X'X or A = X. Return where it ended.
 
-    axes[0] and axes[1] get the weights and loadings, and sizes[0] and sizes[1] each score's variance and its
+    Besides the weights and loadings, it fills sizes[0] and sizes[1] with each score's variance and its
     effect on y. It ends early at a score whose variance is below `least` times what uncorrelated columns, of
     norms `unit`, would give. Once y is fitted to rounding error, any further direction serves: it gets no weight.
     """
     m = len(gradient)
     for k in range(first, stop):
-        r, image, size = axes[0, k], axes[1, k], math.sqrt(dot(gradient, 0, gradient, 0, m))
+        r, image, size = weights[k], loadings[k], math.sqrt(dot(gradient, 0, gradient, 0, m))
         for j in range(m):
             r[j], image[j] = gradient[j] / size, 0.0
         for _ in range(2):
             for i in range(k):
-                axpy(-dot(axes[1], i * m, r, 0, m), axes[0], i * m, r, 0, m)
+                axpy(-dot(loadings, i * m, r, 0, m), weights, i * m, r, 0, m)
         variance, uncorrelated = 0.0, 0.0
         for i in range(len(A)):
             if is_gram:

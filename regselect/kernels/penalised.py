@@ -7,8 +7,8 @@ import math
 from typing import NamedTuple
 
 from ..arrays import Floats, Ints
-from .jit import helper, inlined, kernel
-from .lanes import LANES, axpy, axpy4, dot, load, load_head, splat, store, store_head
+from .jit import helper, kernel
+from .lanes import LANES, axpy, axpy4, dot, load_head, splat, store_head
 
 # A column this close to the span of the active ones is singular. Flooring its pivot makes the next step
 # run along the null direction until a coefficient reaches zero, which swaps one column for another.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .. import work
 from ..arrays import Bools, Floats, Ints
 from ..errors import SelectionError, check_choice, check_integer, check_number
 from ..factor import Factor

@@ -22,10 +22,14 @@ SLICE = 10**8  # multiplications between looks at Ctrl-C
 class Axes:
     """Components of the scaled problem, one to a row. Their scores, X weights', are uncorrelated."""
 
-    weights: Floats
+    padded: Floats  # a row of zeros, and then the weights
     loadings: Floats  # the regression of X on each score
     variance: Floats  # of each score
     effect: Floats  # the regression of y on each score
+
+    @property
+    def weights(self) -> Floats:
+        return self.padded[1:]
 
 
 @dataclass(frozen=True)
@@ -45,15 +49,15 @@ class Components(Method):
         rank = min(factor.p, factor.n - terms.intercept) if goal.rank is None else goal.rank
         most = max(0, min(rank - len(scaled.included), scaled.m))
         axes = self.axes(scaled, most if goal.max_size is None else min(most, goal.max_size))
-        coefs = np.zeros((len(axes.effect) + 1, scaled.m))
-        np.multiply(axes.weights, axes.effect[:, None], out=coefs[1:])
+        parts = axes.variance * np.einsum("ij,ij->i", axes.loadings, axes.loadings)
+        coefs = axes.padded  # on wide data it is as large as X, so it is reused
+        coefs[1:] *= axes.effect[:, None]
         for row in range(2, len(coefs)):
             coefs[row] += coefs[row - 1]
         size = np.arange(len(coefs))
         path = Path(*scaled.restore(np.arange(scaled.m), coefs), size, size + float(len(scaled.included)), size)
         if not goal.in_fold:
             whole = np.einsum("ij,ij", scaled.X, scaled.X) if scaled.wide else np.trace(scaled.gram)
-            parts = axes.variance * np.einsum("ij,ij->i", axes.loadings, axes.loadings)
             path.extra["x_r2"] = np.append(0.0, np.cumsum(parts) / (whole or 1.0))
         return path
 
@@ -65,13 +69,10 @@ class PCR(Components):
     def axes(self, scaled: Scaled, most: int) -> Axes:
         spectrum = scaled.spectrum(most)
         values = spectrum.values[:most]
-        if not len(values):
-            return Axes(np.empty((0, scaled.m)), np.empty((0, scaled.m)), values, values)
-        weights = spectrum.combine(np.eye(len(values)))
-        # An axis has no sign of its own. Point each one so that its score rises with y.
         xy = spectrum.xy[:most]
-        weights *= np.where(xy < 0, -1.0, 1.0)[:, None]
-        return Axes(weights, weights, values, np.abs(xy) / values)
+        # An axis has no sign of its own. Point each one so that its score rises with y.
+        padded = spectrum.combine(np.eye(len(xy) + 1, len(xy), -1) * np.where(xy < 0, -1.0, 1.0))
+        return Axes(padded, padded[1:], values, np.abs(xy) / values)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class PLS(Components):
     name, title, criteria = "pls", "Partial least squares", ("cv",)
 
     def axes(self, scaled: Scaled, most: int) -> Axes:
-        axes, sizes, gradient, k = np.empty((2, most, scaled.m)), np.empty((2, most)), scaled.xy.copy(), 0
+        padded, loadings = np.zeros((most + 1, scaled.m)), np.empty((most, scaled.m))
+        sizes, gradient, k = np.empty((2, most)), scaled.xy.copy(), 0
         # Cross-products serve until a score is too small for them to resolve; then the rows take over.
         for is_gram, least in [(True, 1 / TRUSTED_CONDITION), (False, 1e-22)][scaled.wide :]:
             stop = k
@@ -87,5 +89,5 @@ class PLS(Components):
                 work.checkpoint()
                 A = scaled.gram if is_gram else scaled.X
                 stop = min(most, k + 1 + SLICE // A.size)
-                k = pls(A, is_gram, scaled.unit, gradient, axes, sizes, k, stop, least)
-        return Axes(axes[0, :k], axes[1, :k], sizes[0, :k], sizes[1, :k])
+                k = pls(A, is_gram, scaled.unit, gradient, padded[1:], loadings, sizes, k, stop, least)
+        return Axes(padded[: k + 1], loadings[:k], sizes[0, :k], sizes[1, :k])

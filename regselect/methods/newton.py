@@ -51,7 +51,9 @@ def newton(X: Floats, y: Floats, groups: Groups, l1: float, l2: float, b: Floats
     """Minimise |y - Xb|^2 / 2 + l1 sum(weight |b_g|) + l2 |b|^2 / 2, starting from b."""
     firsts, threshold = groups.starts[:-1], l1 * groups.weight
     squares = np.einsum("ij,ij->j", X, X)[firsts]
-    stride = 1e3 / np.where(squares > 0, squares, 1.0)
+    squares[squares == 0] = 1.0
+    # A longer stride converges in fewer steps, but b is then the difference of numbers near stride * threshold.
+    longest = np.clip(1e4 * np.sqrt(squares) / np.maximum(threshold, 1e-100), 1e3, 1e9)
     for attempt in range(200):
         gradient = (y - X @ b) @ X - l2 * b
         norms = groups.norms(b)
@@ -59,7 +61,7 @@ def newton(X: Floats, y: Floats, groups: Groups, l1: float, l2: float, b: Floats
         miss = groups.norms(gradient - pull) - threshold * (norms == 0)
         if np.all(miss <= tolerance[firsts] * (1 + np.linalg.norm(b * np.repeat(np.sqrt(squares), groups.widths)))):
             return b
-        b = _proximal_step(X, y, groups, threshold, l2, b, stride * 30.0 ** min(attempt, 4))
+        b = _proximal_step(X, y, groups, threshold, l2, b, np.minimum(1e3 * 30.0 ** min(attempt, 4), longest) / squares)
     raise SelectionError(
         "The penalised fit did not converge, because the columns are too nearly collinear for so small a "
         "penalty. Use larger penalties, or standardize=True."
@@ -80,12 +82,12 @@ def _proximal_step(
     residual = y - X @ start
     v = start + strides * (residual @ X)
     b, keep, norms = shrink(v)
+    rounding = 1e-14 + 1e-15 * np.linalg.norm(np.abs(X[:, b != 0]) @ np.abs(v[b != 0]))
     for _ in range(100):
         work.checkpoint()
         gap = y - X @ b - residual
-        if np.linalg.norm(gap) <= 1e-13 + 1e-3 * np.linalg.norm((b - start) / np.sqrt(strides)) / np.sqrt(
-            stride.max() + 1
-        ):
+        progress = np.linalg.norm((b - start) / np.sqrt(strides)) / np.sqrt(stride.max() + 1)
+        if np.linalg.norm(gap) <= 1e-3 * progress + rounding:
             break
         # The Jacobian of b(v) is 1 along each active group's direction and `keep` across it; J J' is X that X'.
         active = keep > 0

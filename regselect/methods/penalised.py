@@ -100,6 +100,6 @@ class Penalised(Method):
 
 def sparse_path(scaled: Scaled, used: Ints, coefs: Floats, df: Floats | None = None) -> Path:
     """A path from solutions on the scaled problem. `df` leaves out the included terms."""
-    columns, slopes = scaled.restore(used, coefs)
     size = np.count_nonzero(coefs, axis=1) + len(scaled.included)
+    columns, slopes = scaled.restore(used, coefs)
     return Path(columns, slopes, size, size * 1.0 if df is None else df + len(scaled.included), np.arange(len(size)))

@@ -76,8 +76,9 @@ class Scaled:
         """Rows of coefficients on X[:, used], as the design's columns and coefficients with the same fit.
 
         The included columns get what projecting them out took away, plus `response` times their fit of y.
+        `coefs` is overwritten, since on wide data it can be as large as X.
         """
-        columns, slopes = self.free[used], coefs * self.to_slopes[used]
+        columns, slopes = self.free[used], np.multiply(coefs, self.to_slopes[used], out=coefs)
         if not len(self.included):
             return columns, slopes
         left = response * self.explained[:, -1:] - self.explained[:, columns] @ slopes.T

@@ -84,7 +84,7 @@ class _Solver:
         if isinstance(self.state, kernel.ActiveSet):
             done = kernel.active_set(self.state, np.append(self.l1, l1), l2, out, unshrunk)
         elif self.state is not None:
-            done = kernel.descend(self.state, l1, 300 + int(3e7 / m**2), out)
+            done = kernel.descend(self.state, l1, min(300 + int(3e7 / m**2), 3000), out)
         for row in range(done, len(l1)):  # where the kernels stall, Newton's method does not
             self.state = None
             X = self.problem.X if self.rows is None else self.rows

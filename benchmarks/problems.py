@@ -1,0 +1,52 @@
+"""The benchmarks' data. Every frame has the response y."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+
+def frame(X, y):
+    return pd.DataFrame(X, columns=[f"x{j}" for j in range(X.shape[1])]).assign(y=y)
+
+
+def correlated(rng, n, p, rho):
+    """Standard normal columns, with correlation rho^|i - j|."""
+    X = rng.standard_normal((p, n))
+    for j in range(1, p):
+        X[j] = rho * X[j - 1] + np.sqrt(1 - rho**2) * X[j]
+    return X.T
+
+
+def sparse(seed, n, p, rho=0.5, true=20, noise=1.0, latent=0):
+    """`true` columns, placed at random, have a slope of one."""
+    rng = np.random.default_rng([seed, n, p])
+    X = correlated(rng, n, p, rho)
+    if latent:
+        X = X + rng.standard_normal((n, latent)) @ rng.standard_normal((latent, p))
+    return frame(X, X[:, rng.permutation(p)[:true]].sum(axis=1) + noise * rng.standard_normal(n))
+
+
+def factors(seed, n, count, levels, true=10, noise=2.0):
+    """Correlated factors, cut from normal columns."""
+    rng = np.random.default_rng([seed, n, count])
+    codes = (correlated(rng, n, count, 0.5).argsort(axis=0).argsort(axis=0) * levels) // n
+    y = sum(rng.standard_normal(levels)[codes[:, j]] for j in rng.permutation(count)[:true])
+    columns = {f"g{j}": pd.Categorical.from_codes(codes[:, j], list("abcdefghij"[:levels])) for j in range(count)}
+    return pd.DataFrame(columns).assign(y=y + noise * rng.standard_normal(n))
+
+
+def diabetes(columns):
+    """Efron, Hastie, Johnstone and Tibshirani's quadratic model: 10 measurements, 9 squares and 45 products."""
+    from sklearn.datasets import load_diabetes
+
+    X, y = load_diabetes(return_X_y=True)
+    squares = [X[:, j] ** 2 for j in range(10) if j != 1]  # column 1 is binary
+    X = np.column_stack([X, *squares, *(X[:, i] * X[:, j] for i, j in itertools.combinations(range(10), 2))])
+    return frame(((X - X.mean(axis=0)) / X.std(axis=0))[:, :columns], y)
+
+
+def hitters():
+    from regselect.datasets import load_hitters
+
+    return load_hitters().dropna().rename(columns={"Salary": "y"})
