@@ -14,11 +14,10 @@ from .helpers import METHODS, close, mixed, numeric, same_fit
 
 @pytest.fixture(scope="module")
 def running():
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with Client(cluster, set_as_default=False) as client:
         yield client
+    cluster.close(timeout=60)
 
 
 @pytest.fixture
@@ -63,6 +62,7 @@ def test_losing_a_worker_midway_changes_nothing(cluster, frame, tmp_path):
 
     fit = select("y ~ .", partitioned(frame, read), "lasso")
     assert (tmp_path / "died").exists()
+    cluster.wait_for_workers(2, timeout=120)  # a cluster that is closed while it restarts a worker can hang
     same_fit(fit, select("y ~ .", frame, "lasso"))
 
 
