@@ -1,3 +1,4 @@
+import contextlib
 import os
 import pickle
 
@@ -17,7 +18,8 @@ def running():
     cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with Client(cluster, set_as_default=False) as client:
         yield client
-    cluster.close(timeout=60)
+    with contextlib.suppress(TimeoutError):  # older releases wait forever for a worker that was killed
+        cluster.close(timeout=10)
 
 
 @pytest.fixture
@@ -62,7 +64,6 @@ def test_losing_a_worker_midway_changes_nothing(cluster, frame, tmp_path):
 
     fit = select("y ~ .", partitioned(frame, read), "lasso")
     assert (tmp_path / "died").exists()
-    cluster.wait_for_workers(2, timeout=120)  # a cluster that is closed while it restarts a worker can hang
     same_fit(fit, select("y ~ .", frame, "lasso"))
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+import pandas as pd
+
 from ..errors import SelectionError, count, listing
 from . import census
 from .builder import Coding
@@ -252,6 +254,9 @@ def _spelling(schema: Table, reader: Reader, raw: Profiles, seen: Profiles, resp
     casts.update(
         {name: "tidied" for name, kind in reader.kinds.items() if kind in FACTOR_KINDS and raw.of[name].tidied}
     )
+    for name in reader.kinds.keys() - casts.keys():
+        if getattr(schema.arrays[schema.position[name]].dtype, "na_value", None) is pd.NA:  # patsy refuses these
+            casts[name] = "nullable"
     for name, expression in reader.expressions.items():
         for column in expression.columns:  # arithmetic on integers overflows silently
             dtype = schema.arrays[schema.position[column]].dtype

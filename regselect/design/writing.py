@@ -63,7 +63,7 @@ class _Writer:
         if cast in ("date", "duration") and not as_time:
             unit = "M8[us]" if cast == "date" else "m8[us]"
             return f"{self.function('I')}({code}.to_numpy('{unit}').astype(float) / 864e8)"
-        return code + {"boxed": ".astype(float)", "tidied": ".str.strip()"}.get(cast, "")
+        return code + {"boxed": ".astype(float)", "tidied": ".str.strip()", "nullable": ".astype(object)"}.get(cast, "")
 
     def values(self, name: str) -> str:
         """Code for a variable's values, before missing ones are marked."""
