@@ -39,6 +39,8 @@ def measure(client, job, data):
     client.run(peak_gigabytes)
     times = []
     for _ in range(REPEATS):
+        while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)):
+            time.sleep(0.05)  # or a repeat would be handed the last one's result
         began = time.perf_counter()
         job(data)
         times.append(time.perf_counter() - began)

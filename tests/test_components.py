@@ -52,3 +52,10 @@ def test_small_components_of_ill_conditioned_columns_are_kept():
     frame = numeric(p=1)
     formula = "y ~ poly(x0 + 10, 7, raw=True)"
     close(select(formula, frame, "pcr").path["rss"].iloc[-1], select(formula, frame).path["rss"].iloc[-1], 1e-6)
+
+
+def test_a_few_components_of_many_match_the_full_decomposition_and_survive_equal_eigenvalues():
+    frame = numeric(n=120, p=40)
+    close(select("y ~ .", frame, "pcr", max_size=4).coef_path, select("y ~ .", frame, "pcr").coef_path[:5], 1e-7, 1e-12)
+    frame.iloc[:, :40] = np.linalg.qr((frame - frame.mean()).iloc[:, :40])[0]
+    close(select("y ~ .", frame, "pcr", max_size=4).variance_explained["X"], np.arange(1, 5) / 40)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import pandas as pd
@@ -64,14 +64,7 @@ def learn(formula: Formula, source: Source, schema: Table, weights: str | None, 
     for depth in sorted({at for expression in reader.expressions.values() for _, at, _ in expression.program[1]}):
         states = source.ask(census.sketch_transforms, reader, depth, finish=census.learn_transforms)
         for (name, i), state in states.items():
-            expression = reader.expressions[name]
-            reader = replace(
-                reader,
-                expressions={
-                    **reader.expressions,
-                    name: replace(expression, states={**expression.states, i: state}),
-                },
-            )
+            reader = reader.amended(name, states={**reader.expressions[name].states, i: state})
 
     bare = [name for name in [*variables, response] if name not in reader.expressions]
     if sum(tally.kept) == raw.n and not reader.expressions and not indicate and "boxed" not in reader.kinds.values():
@@ -84,10 +77,7 @@ def learn(formula: Formula, source: Source, schema: Table, weights: str | None, 
     for name, profile in seen.of.items():
         _check_values(name, profile)
         if name in reader.expressions and not profile.rowwise:
-            reader = replace(
-                reader,
-                expressions={**reader.expressions, name: replace(reader.expressions[name], rowwise=False)},
-            )
+            reader = reader.amended(name, rowwise=False)
         if name == response:
             continue
         if reason := _uninformative(profile, formula.intercept, indicate):

@@ -1,6 +1,7 @@
 """Which rows are used, and each variable's values on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,10 @@ class Reader:
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         return self.expressions[name].columns if name in self.expressions else (name,)
+
+    def amended(self, name: str, **learned: Any) -> "Reader":
+        """The reader, with something more known about one expression."""
+        return replace(self, expressions={**self.expressions, name: replace(self.expressions[name], **learned)})
 
     def column(self, table: Table, name: str) -> Column:
         """A column, as the kind that it had in training."""

@@ -1,1 +1,1 @@
-"""Compiled loops over plain arrays. They allocate nothing, and release the interpreter lock."""
+"""Compiled loops over plain arrays. They release the interpreter lock."""

@@ -1,6 +1,7 @@
 """The lasso, the elastic net and the relaxed lasso."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,20 +49,11 @@ class Lasso(Penalised):
 
 def _traces(scaled: Scaled, used: Ints, actives: Bools, l2: Floats) -> Floats:
     """The trace of the ridge hat matrix on each row's active columns: k - l2 trace(inverse(G + l2 I))."""
-    # Where nearly all the used columns are active, it is cheaper to correct the inverse of them all.
-    nearly_all = (actives.mean(axis=1) > 0.7) & (l2 > 1e-7) & (not scaled.wide) if len(used) > 100 else l2 < 0
-    values, vectors = np.linalg.eigh(scaled.gram[np.ix_(used, used)]) if nearly_all.any() else (l2, l2)
+    traces, large = actives.sum(axis=1).astype(float), len(used) > 100
+    nearly_all = (traces > 0.8 * len(used)) & (l2 > 1e-7) & (large and not scaled.wide)
 
-    def trace(row: int) -> float:
+    def directly(row: int) -> None:
         active = used[actives[row]]
-        if not len(active) or not l2[row]:
-            return len(active)
-        if nearly_all[row]:
-            inverse, absent = 1 / (values + l2[row]), vectors[~actives[row]]
-            mixed = absent * inverse
-            return len(active) - l2[row] * (
-                inverse.sum() - np.trace(np.linalg.solve(mixed @ absent.T, mixed @ mixed.T))
-            )
         if scaled.wide:
             X = np.take(scaled.X, active, axis=1)
             inner = X @ X.T if len(X) < len(active) else X.T @ X
@@ -69,10 +61,24 @@ def _traces(scaled: Scaled, used: Ints, actives: Bools, l2: Floats) -> Floats:
             inner = scaled.gram[active][:, active]
         root, failed = lapack.dpotrf((inner + l2[row] * np.eye(len(inner))).T, lower=True, overwrite_a=True)
         if failed:  # the penalty is below rounding error
-            return np.linalg.matrix_rank(inner, hermitian=True)
-        return len(inner) - l2[row] * np.linalg.norm(lapack.dtrtri(root, lower=True, overwrite_c=True)[0]) ** 2
+            traces[row] = np.linalg.matrix_rank(inner, hermitian=True)
+        else:
+            traces[row] = (
+                len(inner) - l2[row] * np.linalg.norm(lapack.dtrtri(root, lower=True, overwrite_c=True)[0]) ** 2
+            )
 
-    return np.array(work.each(trace, range(len(l2)), threaded=len(used) > 100), dtype=float)
+    def by_correction() -> None:
+        """Where nearly all the used columns are active, it is cheaper to correct the inverse of them all."""
+        values, vectors = np.linalg.eigh(scaled.gram[np.ix_(used, used)])
+        for row in np.flatnonzero(nearly_all):
+            inverse, absent = 1 / (values + l2[row]), vectors[~actives[row]]
+            mixed = absent * inverse
+            traces[row] -= l2[row] * (inverse.sum() - np.trace(np.linalg.solve(mixed @ absent.T, mixed @ mixed.T)))
+
+    tasks: list[Any] = [by_correction] * bool(nearly_all.any())
+    tasks += [partial(directly, row) for row in np.flatnonzero(~nearly_all & (traces > 0) & (l2 > 0)).tolist()]
+    work.each(lambda task: task(), tasks, threaded=large)
+    return traces
 
 
 @dataclass(frozen=True)

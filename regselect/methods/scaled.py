@@ -5,10 +5,11 @@ import weakref
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+from scipy.linalg import solve_triangular
 
 from ..arrays import Floats, Ints, lazy
 from ..factor import TRUSTED_CONDITION, Factor
+from ..kernels.eigen import largest_eigen
 from ..terms import Terms
 from ..walker import Walker
 
@@ -104,7 +105,7 @@ class Scaled:
         size = len(inner)
         most = most or size
         whole = 4 * most > size
-        values, vectors = np.linalg.eigh(inner) if whole else eigh(inner, subset_by_index=(size - most, size - 1))
+        values, vectors = np.linalg.eigh(inner) if whole else largest_eigen(inner, most)
         values, vectors = values[::-1], np.ascontiguousarray(vectors[:, ::-1])
         rank = int(np.count_nonzero(values * TRUSTED_CONDITION > values[0]))
         # The smaller eigenvalues of cross-products are unreliable, unless the rows show them to be zero.

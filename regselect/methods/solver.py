@@ -149,21 +149,14 @@ def _by_working_sets(
         coefs, unshrunk = solver.run(l1[batch], l2[batch], relax)
         assert solver.rows is not None
         pull = groups.norms((problem.y - coefs @ solver.rows.T) @ X)
-        pull[:, held] = 0
-        failed = (pull > l1[batch, None] * groups.weight + tolerance).any(axis=1)
+        failed = ((pull > l1[batch, None] * groups.weight + tolerance) & ~held).any(axis=1)
         good = int(np.argmax(np.append(failed, True)))
-        urge = pull[min(good + 3, len(pull) - 1)] / groups.weight
+        # After a failure the set only grows. Otherwise it is chosen anew, by the gradients a little further on.
+        urge = pull[min(good + 3, len(pull) - 1) if good else 0] / groups.weight
         b[columns] = coefs[max(good - 1, 0)]
         if good:
             blocks.append((columns, coefs[:good], unshrunk[:good]))
-            done += good
-            near = groups.among(held).norms((problem.y - solver.rows @ coefs[good - 1]) @ solver.rows)
-            urge[held], held = (
-                near / groups.weight[held] * (l1[batch][-1] / l1[done - 1] if l1[done - 1] else 1),
-                np.zeros_like(held),
-            )
-        else:
-            urge = pull[0] / groups.weight
+            done, held = done + good, np.zeros_like(held)
     return blocks
 
 

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from ..arrays import Bools, Floats, Ints
 from ..factor import Factor, triangle
 from ..kernels import subsets as kernel
+from ..kernels.eigen import largest_eigen
 from ..kernels.lanes import LANES
 from ..terms import Terms
 from ..walker import Walker
@@ -120,12 +121,12 @@ class DroppingTree:
             block = slice(first, first + width[first])
             Q, mixing = np.linalg.qr(inverse[block].T)
             inverse[block], root[:, block] = Q.T, root[:, block] @ mixing.T
-        H = inverse @ inverse.T
-        eigenvalues = np.linalg.eigvalsh(H)
-        slack += 2e-10 + 4 * EPS * m * float(eigenvalues[-1] / eigenvalues[0])
+        H, G = inverse @ inverse.T, root.T @ root
+        largest = float(largest_eigen(H, 1, vectors=False)[0][0])
+        slack += 2e-10 + 4 * EPS * m * largest * float(G.trace())  # at least H's condition number
         self.state = s = kernel.Dropping(
             drop=_side(H, inverse @ effects, w, bands),
-            add=_side(root.T @ root, effects @ root, w, 1),
+            add=_side(G, effects @ root, w, 1),
             width=width,
             wide=wide,
             needs=firsts[terms.needs_among(terms.holding(columns))] if len(terms.needs) else terms.needs,
@@ -137,7 +138,7 @@ class DroppingTree:
             scratch=np.zeros((8, w)),
             block=np.zeros((bands, bands + 1)),
             depth=np.zeros(2, dtype=np.int64),
-            spread=float(1 / eigenvalues[-1]),
+            spread=1 / largest,
             rss=float(rss),
             rss_fixed=float(rss + effects @ effects * (1 - slack)),
             slack=slack,
