@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 import tracemalloc
 from pathlib import Path
 
@@ -37,15 +38,20 @@ def python(code, **environment):
     return subprocess.run(command, env=os.environ | environment, cwd=root, check=True, capture_output=True).stdout
 
 
+def fastest(*args, **options):
+    """The best of ten calls of select. On a virtual machine, a gigabyte of fresh memory can cost a second."""
+    return min(timeit.repeat(lambda: select(*args, **options), number=1, repeat=10))
+
+
 def tall():
     small, large = sparse(0, 100_000, 100), sparse(0, 1_000_000, 100)
     for method in ("forward", "lasso"):
-        once = seconds(select, "y ~ .", large, method, criterion="bic")
-        tenfold = seconds(select, "y ~ .", large, method, cv=10)
+        once = fastest("y ~ .", large, method, criterion="bic")
+        tenfold = fastest("y ~ .", large, method, cv=10)
         report(f"{method}, 1,000,000 x 100: 10-fold CV against one path", tenfold / once, 2)
         report(
             f"{method} by CV: 1,000,000 rows against 100,000",
-            tenfold / seconds(select, "y ~ .", small, method, cv=10),
+            tenfold / fastest("y ~ .", small, method, cv=10),
             12,
         )
     tracemalloc.start()
