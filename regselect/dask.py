@@ -14,9 +14,11 @@ import pandas as pd
 from . import splits as schemes
 from . import work
 from .arrays import Floats, Ints, lazy
-from .data import Design, Loaded, check_labels, label_key, read_request
+from .data import Design, Loaded, check_labels, read_request
 from .design.census import tally_rows
+from .design.columns import label_key
 from .design.encoding import Encoding, not_rowwise
+from .design.expression import columns_of
 from .design.formula import Formula
 from .design.learn import Learned, Source, learn
 from .design.table import Table
@@ -319,9 +321,7 @@ def load_partitioned(
             "On a Dask frame, only the outer folds can come from a column. Remove the methods' own cv=."
         )
     variables = {parsed.response, *(name for term in parsed.terms for name in term)}
-    used = {
-        x for name in variables for x in (parsed.expressions[name].columns if name in parsed.expressions else [name])
-    }
+    used = {x for name in variables for x in columns_of(name, parsed.expressions)}
     labels = [label for label, name in zip(table.labels, table.names) if name in used | {request.weights, column}]
     table.positions(sorted(used))
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from . import splits as schemes
 from .arrays import Ints
+from .design.columns import label_key
 from .design.encoding import Encoding
 from .design.formula import Formula, Term, parse, parse_terms
 from .design.learn import InMemory, Learned, learn
@@ -168,10 +169,6 @@ def _labelled(table: Table, name: str | None, cv: Any, rows: Ints | None) -> Spl
     check_labels(name, int(np.count_nonzero(column.missing)))
     order = sorted(range(len(column.labels)), key=lambda code: label_key(column.labels[code]))
     return schemes.from_labels(np.argsort(order)[column.values])
-
-
-def label_key(label: Any) -> Any:
-    return isinstance(label, str), label
 
 
 def check_labels(name: str, absent: int) -> None:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from .design.encoding import Encoding
 from .design.table import Table
 from .refit import Fit
+from .terms import owners
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Predictor:
     def __call__(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
         encoding, fit = self.encoding, self.fit
         members = np.zeros(len(encoding.terms), dtype=bool)
-        members[np.searchsorted(encoding.starts, fit.columns, side="right") - 1] = True
+        members[owners(encoding.starts, fit.columns)] = True
         X = encoding.new_rows(Table(frame), members, self.unseen)
         if X.shape[1] > len(fit.columns):
             X = X[:, np.searchsorted(np.flatnonzero(np.repeat(members, np.diff(encoding.starts))), fit.columns)]

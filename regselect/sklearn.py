@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
 
 from .api import select
 from .design.table import to_frame
+from .terms import owners
 
 __all__ = ["SelectionRegressor"]
 
@@ -98,7 +99,7 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
 
         state = self.selection_._state
         encoding, fit = state.design.encoding, state.fit
-        chosen = np.unique(np.searchsorted(encoding.starts, state.terms.starts[:-1][state.members], side="right") - 1)
+        chosen = np.unique(owners(encoding.starts, state.terms.starts[:-1][state.members]))
         used = {column for t in chosen for name in encoding.terms[t] for column in encoding.reader.columns_of(name)}
         self.support_ = np.array([name in used for name in frame.columns], dtype=bool)
         slopes = pd.Series(0.0, encoding.column_names)

@@ -1,10 +1,16 @@
 """The units that a search moves: runs of columns, the margins that each needs, and those forced in."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .arrays import Bools, Ints, lazy
+
+
+def owners(starts: Ints, columns: Any) -> Any:
+    """The term that each column belongs to, given where the terms start."""
+    return starts.searchsorted(columns, side="right") - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +39,7 @@ class Terms:
     def holding(self, columns: Ints) -> Bools:
         """The terms that these columns belong to."""
         members = np.zeros(len(self), dtype=bool)
-        members[np.searchsorted(self.starts, columns, side="right") - 1] = True
+        members[owners(self.starts, columns)] = True
         return members
 
     def with_margins(self, members: Bools) -> Bools:

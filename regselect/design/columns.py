@@ -94,6 +94,11 @@ def plain_label(label: Any) -> Any:
     return label if isinstance(label, int) else str(label)
 
 
+def label_key(label: Any) -> Any:
+    """Sorts plain labels, numbers before text."""
+    return isinstance(label, str), label
+
+
 def read_column(array: Any, name: str) -> Column:
     """`array` is a NumPy or pandas array."""
     dtype = array.dtype

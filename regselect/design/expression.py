@@ -174,6 +174,11 @@ class Expression:
         return box.contrast, None if box.levels is None else [plain_label(level) for level in box.levels]
 
 
+def columns_of(name: str, expressions: Mapping[str, Expression]) -> tuple[str, ...]:
+    """The columns that a variable reads: those of its expression, or the bare column itself."""
+    return expressions[name].columns if name in expressions else (name,)
+
+
 def guarded(name: str, compute: Callable[[], Any]) -> Any:
     try:
         with np.errstate(all="ignore"):  # values that are not finite are counted and reported later

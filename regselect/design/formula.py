@@ -14,7 +14,7 @@ from patsy import PatsyError
 from patsy.parse_formula import parse_formula
 
 from ..errors import SelectionError
-from .expression import Expression, parse_variable
+from .expression import Expression, columns_of, parse_variable
 from .table import unknown_column
 
 MOST_COLUMNS = 200_000
@@ -66,14 +66,14 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
         if len(tree.args) != 2:
             raise SelectionError(f"The formula {text!r} has no response. {example}")
         response = expander.response(tree.args[0])
-        outcome = set(expander.columns_of(response))
+        outcome = set(columns_of(response, expander.expressions))
         expander.dot = [name for name in columns if name not in outcome and name not in reserved]
         terms = list(expander.expand(tree.args[1]).values())
     except RecursionError:
         raise SelectionError("The formula is nested too deeply. Write it with fewer brackets.") from None
     used = set(itertools.chain.from_iterable(terms))
     for name in expander.named & used:
-        if outcome.issubset(expander.columns_of(name)):
+        if outcome.issubset(columns_of(name, expander.expressions)):
             raise SelectionError(
                 f"The response, {response}, is on both sides of the formula. Remove {name} from the right."
             )
@@ -144,9 +144,6 @@ class _Expander:
         self.intercept = True
         self.expressions: dict[str, Expression] = {}
         self.named: set[str] = set()
-
-    def columns_of(self, name: str) -> tuple[str, ...]:
-        return self.expressions[name].columns if name in self.expressions else (name,)
 
     def variable(self, code: str) -> str:
         if code in self.columns and is_plain(code):

@@ -11,7 +11,7 @@ from ..errors import SelectionError, count, listing
 from . import census
 from .builder import Coding
 from .census import Profile, Profiles, Tally
-from .columns import FACTOR_KINDS
+from .columns import FACTOR_KINDS, label_key
 from .encoding import MISSING_LEVEL, Encoding
 from .formula import Formula, Term
 from .reader import Reader, not_finite
@@ -231,7 +231,7 @@ def _coding(name: str, profile: Profile, n: int, reader: Reader) -> Coding | Non
     order = reader.expressions[name].coding(name)[1] if name in reader.expressions else None
     if order is not None and (strays := profile.counts.keys() - order):
         raise SelectionError(f"{name} has the level {strays.pop()!r}, which its levels= lacks. Add it there.")
-    order = order or profile.order or sorted(profile.counts, key=lambda label: (isinstance(label, str), label))
+    order = order or profile.order or sorted(profile.counts, key=label_key)
     levels = [label for label in order if label in profile.counts]
     if profile.missing and MISSING_LEVEL not in levels:
         levels.append(MISSING_LEVEL)

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Bools, Floats, Ints
 from ..errors import SelectionError, count
 from .columns import FACTOR_KINDS, Column
-from .expression import Expression, Fetch
+from .expression import Expression, Fetch, columns_of
 from .table import Table
 
 
@@ -21,7 +21,7 @@ class Reader:
     weights: str | None
 
     def columns_of(self, name: str) -> tuple[str, ...]:
-        return self.expressions[name].columns if name in self.expressions else (name,)
+        return columns_of(name, self.expressions)
 
     def amended(self, name: str, **learned: Any) -> "Reader":
         """The reader, with something more known about one expression."""

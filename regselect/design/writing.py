@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Bools
-from ..terms import Terms
+from ..terms import Terms, owners
 from .builder import Piece
 from .encoding import MISSING_LEVEL, Encoding
 from .expression import called, column_of, rewritten
@@ -30,7 +30,7 @@ def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     writer, parts = _Writer(encoding), []
     for unit in members.nonzero()[0].tolist():
         first = int(terms.starts[unit])
-        t = int(np.searchsorted(encoding.starts, first, side="right")) - 1
+        t = int(owners(encoding.starts, first))
         if terms.names[unit] == encoding.term_names[t]:
             parts.append(":".join(map(writer.variable, encoding.terms[t])))
         else:

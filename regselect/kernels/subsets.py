@@ -13,6 +13,7 @@ from .jit import helper, inlined, kernel
 from .lanes import LANES, above, axpy, load, splat, store, tagged, total
 
 CYCLE = 60  # sizes that free terms can sum to are tracked modulo this, which keeps any small common divisor
+EXACT = 1.000001  # a limit within this factor of the floor is that of an exact fit
 EVERY_SIZE = (1 << CYCLE) - 1
 
 
@@ -47,7 +48,7 @@ def _report(board: Board, size: int, low: float, high: float) -> int:
                 limit = (leaders[len(leaders) - 1] - board.level[other]) / board.slope[other]
                 if limit < board.limit[other]:
                     # Nothing beats an exact fit, and all of its supersets tie with it.
-                    board.limit[other] = limit if limit > 1.000001 * board.floor else -1.0
+                    board.limit[other] = limit if limit > EXACT * board.floor else -1.0
     row = board.filled[0]
     board.found_rss[row], board.found_size[row] = low, size
     board.filled[0] = row + 1

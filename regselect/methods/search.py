@@ -9,7 +9,7 @@ import numpy as np
 from .. import work
 from ..arrays import Bools, Floats, Ints
 from ..factor import Factor
-from ..kernels.subsets import Board
+from ..kernels.subsets import EXACT, Board
 from ..terms import Terms
 from .trees import AddingTree, Branch, DroppingTree, Tree, open_branch
 
@@ -48,7 +48,7 @@ class Search:
         to_beat = np.full(len(contest.group), np.inf)
         to_beat[group[last]] = score[last]
         self.limit = (to_beat[contest.group] - contest.level) / contest.slope / self.tss
-        self.limit[~contest.wanted | (self.limit <= 1.000001 * self.floor)] = -1.0
+        self.limit[~contest.wanted | (self.limit <= EXACT * self.floor)] = -1.0
 
         self.queue: list[Branch | Tree] = [Branch(terms.forced, ~terms.forced, 0, len(self.limit) - 1, 0.0)]
         self.found: list[tuple[int, float, Bools]] = []

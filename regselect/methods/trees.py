@@ -11,7 +11,7 @@ from ..factor import Factor, triangle
 from ..kernels import subsets as kernel
 from ..kernels.eigen import largest_eigen
 from ..kernels.lanes import LANES
-from ..terms import Terms
+from ..terms import Terms, owners
 from ..walker import Walker
 
 EPS = float(np.finfo(float).eps)
@@ -109,7 +109,7 @@ class DroppingTree:
         self.terms, self.branch, self.columns = terms, branch, columns
         m = len(columns)
         w = -(-m // LANES) * LANES
-        self.owner = np.searchsorted(terms.starts, columns, side="right") - 1
+        self.owner = owners(terms.starts, columns)
         width = np.bincount(self.owner.searchsorted(self.owner), minlength=w)
         firsts = width.nonzero()[0]
         wide, bands = np.flatnonzero(width > 1), int(width.max())
