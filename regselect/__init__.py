@@ -19,7 +19,7 @@ __all__ = [
     "datasets",
     "select",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Pickles and tracebacks name the public home of a class, which stays put when modules move.
 Selection.__module__ = SelectionError.__module__ = SelectionWarning.__module__ = __name__

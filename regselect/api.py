@@ -9,6 +9,7 @@ from .methods.stepwise import Subset
 from .options import read_procedure, with_default_criterion
 from .procedure import Procedure
 from .results import Selection, complete
+from .splits import listed
 from .terms import Terms
 
 
@@ -79,7 +80,7 @@ def select(
           model (the default up to 30 columns); ``time_limit=60`` seconds, or None.
         - forward, backward, hybrid: ``p_enter=0.05`` and ``p_remove=0.10``, to step by p-values.
           hybrid: ``start="null"`` or ``"full"``.
-        - those four: ``split_factors=True`` selects single dummies, as leaps does.
+        - those four: ``split_factors=True`` selects single columns, as leaps does.
         - the shrinkage methods: ``penalty``, one value or many; by default a grid from the data.
           elastic_net: ``l1_ratio=0.5``. relaxed_lasso: ``gamma=(0, 0.25, 0.5, 0.75, 1)``.
         - ridge, lasso, elastic_net, relaxed_lasso, pcr, pls: ``standardize=True``.
@@ -106,6 +107,7 @@ def select(
     >>> select("Salary ~ .", load_hitters(), method="lasso", penalty=10).size
     9
     """
+    cv = listed(cv)
     procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, **options)
     with work.job(n_jobs, progress):
         tuned = procedure.tuned or (procedure.criterion is None and not isinstance(procedure.method, Subset))

@@ -1,6 +1,5 @@
 """Comparing methods on the same folds, with all selection and tuning nested inside them."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 from . import work
 from .api import prepare
 from .data import Loaded, callers_scope, load
-from .errors import SelectionError, SelectionWarning, count
+from .errors import SelectionError, count, warn
 from .methods import METHODS
 from .methods.stepwise import Backward, Forward
 from .options import read_procedure, with_default_criterion
@@ -19,8 +18,9 @@ from .procedure import Procedure, run
 from .report import Grid, Paragraphs, Report, Reported, numbers, shorten
 from .results import Selection, complete
 from .sample import Sample
-from .splits import Splits, from_option
+from .splits import Splits, from_option, listed
 from .terms import Terms
+from .unseen import settle
 from .validation import over_folds
 
 BASELINES = ("full", "mean")
@@ -140,7 +140,7 @@ def compare(
     }
     running = shared.get("n_jobs"), shared.get("progress")
     with work.job(*running):
-        cvs = [cv, *(entry.get("cv") for entry in entries.values())]
+        cvs = [listed(x) for x in (cv, *(entry.get("cv") for entry in entries.values()))]
         loaded = load(
             formula,
             data,
@@ -151,7 +151,7 @@ def compare(
             shared.get("seed", 0),
             True,
         )
-        outer = loaded.splits(0, cv)
+        outer = loaded.splits(0, cvs[0])
         if outer.count < 2:
             raise SelectionError(
                 "compare() needs two or more folds for its standard errors. Pass cv=10, or fold labels."
@@ -236,7 +236,7 @@ def _compare(
         notes.append(
             f"The search reached time_limit in some folds of {', '.join(cut_short)}, which used the best found."
         )
-        warnings.warn(notes[-1], SelectionWarning, stacklevel=3)
+        warn(notes[-1])
 
     errors = np.array([[fold[label][0] for label in fits] for fold in results])
     mse, se = over_folds(errors, np.array(weights), outer)
@@ -270,7 +270,8 @@ def _test(
         entry.terms,
         (inner or from_option(None, train.n, seed)) if procedure.tuned else None,
     )
-    columns, slopes = outcome.path.slopes(outcome.row)
+    chosen = settle(outcome.path.take([outcome.row]), train.factor, entry.terms, procedure.method.coding_free)
+    columns, slopes = chosen.slopes(0)
     return float(
         test.squared_errors(columns, slopes[None, :], train.factor)[0] / test.weight
     ), "rss_bound" in outcome.path.extra

@@ -38,7 +38,7 @@ class Criteria:
             "adj_r2": 1 - floored * _ratio(n - self.intercept, n - k, np.nan) / self.tss,
             "cp": floored / s2 - n + 2 * k,
             "aic": 2 * (k - llf),
-            "aicc": 2 * (_ratio(k * n, n - k - 1, np.inf) - llf),
+            "aicc": 2 * (_ratio((k + 1) * n, n - k - 2, np.inf) - 1 - llf),  # the correction counts the variance too
             "bic": k * math.log(n) - 2 * llf,
         }
         if self.convention == "textbook":
@@ -67,7 +67,7 @@ class Criteria:
             return np.ones(len(d)), np.zeros(len(d))
         if name == "adj_r2":
             return _ratio(1.0, n - k, 1e100), np.zeros(len(d))
-        exponent = _ratio(2 * k, n - k - 1, np.inf) if name == "aicc" else charge * k / n
+        exponent = _ratio(2 * (k + 1), n - k - 2, np.inf) if name == "aicc" else charge * k / n
         return np.exp(np.minimum(exponent, 230.0)), np.zeros(len(d))
 
     def scores(self, name: str, rss: Floats, d: Floats) -> Floats:

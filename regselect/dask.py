@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import dask
 import numpy as np
 import pandas as pd
+import patsy
 
 from . import splits as schemes
 from . import work
@@ -50,7 +51,7 @@ class _Question:
 class _Failure:
     """An answer that is an error. It is raised only if the question turns out to be needed."""
 
-    error: SelectionError
+    error: Exception
 
 
 def _answer(frame: pd.DataFrame, number: int, questions: Callable[[], list[_Question]]) -> list[Any]:
@@ -64,7 +65,7 @@ def _attempt(function: Callable[..., Any], *args: Any) -> Any:
     failure = next((arg for arg in args if isinstance(arg, _Failure)), None)
     try:
         return failure or function(*args)
-    except SelectionError as error:
+    except (ValueError, patsy.PatsyError) as error:  # a question that was only foreseen may not suit the rows
         return _Failure(error)
 
 
@@ -282,9 +283,10 @@ def _script(
     cv: Any,
     column: str | None,
     seed: int,
+    among_numbers: bool,
     source: Source,
 ) -> tuple[Learned, _Scheme, _ByFold]:
-    learned = learn(formula, source, Table(meta), weights, missing)
+    learned = learn(formula, source, Table(meta), weights, missing, among_numbers)
     for name, expression in learned.encoding.reader.expressions.items():
         if not expression.rowwise:
             raise not_rowwise(name, "so it would differ between partitions")
@@ -320,7 +322,9 @@ def load_partitioned(
         raise SelectionError(
             "On a Dask frame, only the outer folds can come from a column. Remove the methods' own cv=."
         )
-    variables = {parsed.response, *(name for term in parsed.terms for name in term)}
+    for name in parsed.lags:
+        raise not_rowwise(name, "so it would differ between partitions")
+    variables = {parsed.response, *parsed.offsets, *(name for term in parsed.terms for name in term)}
     used = {x for name in variables for x in columns_of(name, parsed.expressions)}
     labels = [label for label, name in zip(table.labels, table.names) if name in used | {request.weights, column}]
     table.positions(sorted(used))
@@ -332,7 +336,9 @@ def load_partitioned(
         partitions = data[labels].to_delayed()
         lengths = [int(n) for n in data.index.map_partitions(len).compute()] if drawn else []
     lengths = lengths if len(lengths) == len(partitions) else []
-    script = functools.partial(_script, parsed, data._meta, request.weights, missing, cv, column, seed)
+    script = functools.partial(
+        _script, parsed, data._meta, request.weights, missing, cv, column, seed, request.among_numbers
+    )
     learned, scheme, answer = script(_Cluster(partitions, script, lengths))
     sample, labelled = Partitioned(partitions, learned, column, scheme, answer), None
     if column is not None:

@@ -15,6 +15,7 @@ from .design.columns import label_key
 from .design.encoding import Encoding
 from .design.formula import Formula, Term, parse, parse_terms
 from .design.learn import InMemory, Learned, learn
+from .design.reader import with_lags
 from .design.table import Table, to_frame
 from .design.units import check_coding_is_stable, make_terms, read_include
 from .errors import SelectionError, check_choice, check_integer, count
@@ -30,6 +31,7 @@ class Design:
     index: pd.Index | None  # of the rows in use
     notes: tuple[str, ...]
     seed: int
+    offset: Any = 0  # of the rows in use
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Request:
     scope: Mapping[str, Any]
     weights: str | None
     fold_columns: list[str | None]  # for each value of cv=, the column of its fold labels
+    among_numbers: bool  # whether the frame has a column of real numbers
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,12 @@ def load(
 
         return load_partitioned(formula, data, scope, weights, missing, cvs, int(seed), tuned)
     request = read_request(formula, to_frame(data), scope, weights, cvs)
-    table = request.table
-    learned = learn(request.formula, InMemory(table), table, request.weights, missing)
+    table = with_lags(request.table, request.formula.lags)
+    learned = learn(request.formula, InMemory(table), table, request.weights, missing, request.among_numbers)
     Z, w, rows = learned.encoding.training(table)
     index = table.frame.index if rows is None else table.frame.index[rows]
-    design = Design(learned.encoding, Rows(Z, w, learned.encoding.intercept), index, tuple(learned.notes), int(seed))
+    sample, offset = Rows(Z, w, learned.encoding.intercept), learned.encoding.offset(table, rows)
+    design = Design(learned.encoding, sample, index, tuple(learned.notes), int(seed), offset)
     labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
     table.memo.clear()  # on wide data it holds a copy of the frame
     return Loaded(design, request, learned, labelled)
@@ -136,9 +140,8 @@ def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], we
     fold_columns = [column("cv", cv) if schemes.is_labels(cv) else None for cv in cvs]
     reserved = {name for name in [weight_column, *fold_columns] if name is not None}
     parsed = parse(formula, table.position, scope, reserved)
-    if added:
-        table = Table(pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1))
-    return Request(parsed, table, scope, weight_column, fold_columns)
+    among_numbers = any(pd.api.types.is_numeric_dtype(x.dtype) and x.dtype.kind != "b" for x in table.arrays)
+    return Request(parsed, table.extended(added), scope, weight_column, fold_columns, among_numbers)
 
 
 def _by_row(option: str, value: Any, frame: pd.DataFrame) -> Any:

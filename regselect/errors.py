@@ -2,6 +2,8 @@
 
 import difflib
 import math
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -14,7 +16,15 @@ class SelectionError(ValueError):
 
 
 class SelectionWarning(UserWarning):
-    """A search was cut short, so its result is the best found and not a proven optimum."""
+    """A search was cut short, or a prediction met a level that has no coefficient."""
+
+
+def warn(message: str) -> None:
+    """Warn from the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SelectionWarning, stacklevel=level)
 
 
 def listing(items: Sequence[Any], most: int = 8) -> str:
@@ -27,11 +37,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is most like this one, if any is."""
     folded = {candidate.strip().casefold(): candidate for candidate in known}
     near = difflib.get_close_matches(name.strip().casefold(), folded, n=1)
-    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+    return folded[near[0]] if near else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing."""
+    return "" if (near := nearest(name, known)) is None else f" Did you mean {near!r}?"
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:

@@ -137,6 +137,13 @@ class Factor:
         )
         return from_root(self.n, self.weight, self.log_weights, self.mean, offset, root)
 
+    def take(self, columns: Ints) -> "Factor":
+        """The factor of some columns of X, and y."""
+        kept = np.append(columns, self.p)
+        return from_root(
+            self.n, self.weight, self.log_weights, self.origin[kept], self.offset[kept], self.root[:, kept]
+        )
+
     def without(self, part: "Factor", exact: Callable[[], "Factor"]) -> "Factor":
         """The factor of the other rows: by subtraction where that loses few digits, else from `exact`."""
         weight = self.weight - part.weight

@@ -1,14 +1,14 @@
 """What a user should know about how a search went."""
 
-import warnings
-
 import numpy as np
 
 from .criteria import CRITERIA, LABELS
 from .design.encoding import Encoding
-from .errors import SelectionWarning, count, listing
+from .errors import count, listing, warn
 from .factor import Factor
+from .methods.stepwise import Subset
 from .procedure import Outcome, Procedure
+from .terms import Terms
 from .walker import Walker, by_column
 
 MOST_DEPENDENCIES = 5
@@ -19,7 +19,8 @@ def dependency_notes(factor: Factor, encoding: Encoding, rank: int | None) -> li
         return []
     names, found, idle = encoding.column_names, [], []
     walker = Walker(factor, by_column(factor.p, encoding.intercept)).add(np.ones(factor.p, dtype=bool))
-    for column, others in walker.dependencies():
+    for column, loadings in zip(*walker.dependencies()):
+        others = np.sort(walker.basis[loadings != 0])
         if len(others):
             found.append(f"{names[column]} is an exact linear function of {listing([names[j] for j in others], 6)}")
         else:
@@ -30,6 +31,19 @@ def dependency_notes(factor: Factor, encoding: Encoding, rank: int | None) -> li
             f"{count(len(found) - MOST_DEPENDENCIES, 'more column')} depend exactly on others in the same way."
         )
     return notes + [f"These columns do not vary, and are not counted: {listing(idle)}."] * bool(idle)
+
+
+def criterion_notes(procedure: Procedure, terms: Terms, n: int) -> list[str]:
+    if not (procedure.automatic and procedure.criterion == "cv" and isinstance(procedure.method, Subset)):
+        return []
+    widest = int(terms.widths.argmax())
+    cause = f" ({terms.names[widest]} has {terms.widths[widest]:,})" * bool(2 * terms.widths[widest] > terms.starts[-1])
+    return [
+        f"The default criterion is cross-validation here, not BIC, because the {terms.starts[-1]:,} candidate "
+        f"columns{cause} outnumber half of the {n:,} rows."
+        + " So wide a term is chosen only if it lowers the error by two standard errors."
+        * bool(2 * terms.widths[widest] > n)
+    ]
 
 
 def search_notes(procedure: Procedure, outcome: Outcome) -> list[str]:
@@ -50,5 +64,5 @@ def search_notes(procedure: Procedure, outcome: Outcome) -> list[str]:
         cut_short.insert(0, f"The search reached time_limit. {claim} Raise time_limit, or lower max_size.")
         notes.insert(0, cut_short[0])
     if cut_short:
-        warnings.warn(" ".join(cut_short), SelectionWarning, stacklevel=4)
+        warn(" ".join(cut_short))
     return notes

@@ -28,7 +28,7 @@ def read_procedure(
     **own: Any,
 ) -> Procedure:
     """The options as given. The criterion stays None if it is the data's to decide."""
-    made = make_method(method, own, SHARED)
+    made, criterion = make_method(lowered(method), own, SHARED), lowered(criterion)
     check_choice("convention", convention, CONVENTIONS)
     if max_size is not None:
         check_integer("max_size", max_size, 0)
@@ -46,6 +46,10 @@ def read_procedure(
         criterion = "cv"
     check_criterion(made, criterion, rule)
     return Procedure(made, criterion, rule, max_size, convention, sigma2, validate=cv is not None)
+
+
+def lowered(name: Any) -> Any:
+    return name.lower() if isinstance(name, str) else name
 
 
 def check_criterion(method: Method, criterion: Any, rule: Any) -> None:

@@ -17,9 +17,10 @@ class Path:
     coefs: Floats  # their slopes, in the data's units
     size: Ints
     df: Floats
-    position: Ints  # what cross-validation tunes: the size, step, penalty's number or components
+    position: Ints  # what cross-validation tunes: the columns held or moved, the penalty's number, or the components
     rss: Floats | None = None  # None where the method does not get it for free
     members: Bools | None = None  # of subset methods: the terms in each model
+    runner_up: Bools | None = None  # the rows that are not the best of their size
     extra: dict[str, Any] = field(default_factory=dict)  # further columns of the user's table
 
     def __len__(self) -> int:
@@ -31,9 +32,9 @@ class Path:
         return replace(self, **taken, extra={name: value[rows] for name, value in self.extra.items()})
 
     def rows_at(self, positions: Ints) -> Ints:
-        """For each position, the first row that has it, or has the nearest below it."""
+        """For each position, the first row that has it, or has the nearest to it."""
         known, rows = np.unique(self.position, return_index=True)
-        return rows[np.maximum(np.searchsorted(known, positions, side="right") - 1, 0)]
+        return rows[np.searchsorted((known[:-1] + known[1:]) / 2, positions)]
 
     def members_of(self, row: int, terms: Terms) -> Bools:
         """The terms in one row's model."""

@@ -74,7 +74,7 @@ def run(
             began = work.clock()
             path, validation = _search(method, factor, terms, goal), None
             heavy = work.clock() - began > work.THREADED_SECONDS
-        if procedure.tuned and validation is None:
+        if procedure.tuned and validation is None and (procedure.size is None or procedure.size in path.size):
             assert splits is not None
             folds = folds or sample.folds(splits)
             validation = cross_validate(method, sample, terms, goal, path, splits, folds, heavy)
@@ -88,7 +88,32 @@ def run(
     reported = path.size <= (math.inf if procedure.max_size is None else procedure.max_size)
     if row is None:
         raise SelectionError(_nothing_to_choose(procedure, path.size[reported], int(path.size.min())))
+    _check_not_saturated(procedure, path, row, factor, terms)
+    if procedure.automatic and procedure.size is None and validation and path.members is not None:
+        row = _without_labels(path, row, validation, 2 * terms.widths > factor.n, reported)
     return Outcome(path, row, goal, validation, procedure)
+
+
+def _without_labels(path: Path, row: int, validation: Validation, labels: np.ndarray, allowed: np.ndarray) -> int:
+    """By default, a term with more columns than half the rows must gain over two standard errors to be chosen."""
+    assert path.members is not None
+    errors = np.where(allowed & ~path.members[:, labels].any(axis=1), validation.mean, np.nan)
+    if path.members[row, labels].any() and (errors < validation.mean[row] + 2 * validation.error[row]).any():
+        return int(np.nanargmin(errors))
+    return row
+
+
+def _check_not_saturated(procedure: Procedure, path: Path, row: int, factor: Factor, terms: Terms) -> None:
+    """Where some model fits the rows exactly, a criterion falls without limit towards it, whatever the truth."""
+    by_fit = procedure.criterion not in ("cv", None) and procedure.size is None and procedure.penalty is None
+    included = len(terms.columns(terms.forced))
+    most = included + (factor.n - included) // 2
+    if by_fit and len(path) > 1 and factor.p >= factor.n - terms.intercept and path.df[row] > most:
+        limit = "" if procedure.method.name == "ridge" else f", or pass max_size={most} or less"
+        raise SelectionError(
+            f"With {factor.p:,} columns and {factor.n:,} rows, criterion={procedure.criterion!r} favours a model that "
+            f'fits the noise: its choice has {path.df[row]:.0f} degrees of freedom. Use criterion="cv"{limit}.'
+        )
 
 
 def _still_answers(earlier: Outcome, procedure: Procedure, terms: Terms, goal: Goal) -> bool:

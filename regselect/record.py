@@ -41,13 +41,18 @@ def dump(state: State) -> dict[str, Any]:
         "format": FORMAT,
         "encoding": _fields(
             encoding,
-            reader=_fields(encoding.reader, expressions=expressions),
+            reader=_fields(
+                encoding.reader,
+                expressions=expressions,
+                lags={k: _dump_expression(k, v) for k, v in encoding.reader.lags.items()},
+            ),
             codings={name: _fields(coding) for name, coding in encoding.codings.items()},
         ),
         "rows": rows and {"Z": rows.Z, "weights": rows.weights, "index": _dump_index(design.index)},
+        "offset": design.offset,
         "design_notes": design.notes,
         "seed": design.seed,
-        "terms": _fields(state.terms),
+        "terms": _fields(state.terms, levels=None),
         "procedure": _fields(state.procedure, method=state.procedure.method.name),
         "options": _fields(state.procedure.method),
         "splits": state.splits and _fields(state.splits),
@@ -68,18 +73,31 @@ def load(saved: dict[str, Any]) -> State:
         )
     parts, rows = saved["encoding"], saved["rows"]
     expressions = {name: _load_expression(value) for name, value in parts["reader"]["expressions"].items()}
-    reader = Reader(**{**parts["reader"], "expressions": expressions})
+    reader = Reader(
+        **{
+            **parts["reader"],
+            "expressions": expressions,
+            "lags": {k: _load_expression(v) for k, v in parts["reader"].get("lags", {}).items()},
+        }
+    )
     codings = {name: Coding(**coding) for name, coding in parts["codings"].items()}
     encoding = Encoding(**{**parts, "reader": reader, "codings": codings})
     sample = rows and Rows(_owned(rows["Z"]), rows["weights"], encoding.intercept)
-    design = Design(encoding, sample, rows and _load_index(rows["index"]), saved["design_notes"], saved["seed"])
+    design = Design(
+        encoding,
+        sample,
+        rows and _load_index(rows["index"]),
+        saved["design_notes"],
+        saved["seed"],
+        saved.get("offset", 0),
+    )
     method = METHODS[saved["procedure"]["method"]](**saved["options"])
     procedure = Procedure(**{**saved["procedure"], "method": method})
     goal = Goal(**{**saved["goal"], "criteria": Criteria(**saved["goal"]["criteria"])})
     validation = saved["validation"] and Validation(**saved["validation"])
     return State(
         design,
-        Terms(**saved["terms"]),
+        Terms(**{**saved["terms"], "levels": encoding.levels}),
         saved["splits"] and Splits(**saved["splits"]),
         Outcome(Path(**saved["path"]), saved["row"], goal, validation, procedure),
         Fit(**saved["fit"]),

@@ -95,13 +95,31 @@ def refit(method: Method, sample: Sample, terms: Terms, outcome: Outcome) -> Fit
 
 
 def _refined(fit: Fit, rows: Rows, intercept: bool) -> Fit:
-    """One step of refinement on residuals in extended precision, which wins back the digits that centring cost."""
+    """One step of refinement on exact residuals, which wins back the digits that centring cost."""
     assert fit.inverse_root is not None
-    X, y = rows.Z[:, fit.columns].astype(np.longdouble), rows.Z[:, -1]
-    pull = (y - X @ fit.slopes - fit.intercept) * (1.0 if rows.weights is None else rows.weights)
-    step = fit.inverse_root @ ((pull @ (X - fit.means)).astype(float) @ fit.inverse_root)
-    level = float(pull.sum() / fit.weight - fit.means @ step) * intercept
-    return replace(fit, slopes=fit.slopes + step, intercept=fit.intercept + level)
+    X, w = rows.Z[:, fit.columns], np.ones(rows.n) if rows.weights is None else rows.weights
+    residuals = exact_residuals(X, rows.Z[:, -1], fit.slopes, fit.intercept)
+    level = float(w @ residuals / fit.weight) * intercept
+    step = fit.inverse_root @ ((w * (residuals - level)) @ ((X - fit.means) @ fit.inverse_root))
+    return replace(fit, slopes=fit.slopes + step, intercept=fit.intercept + (level - float(fit.means @ step)))
+
+
+def exact_residuals(X: Floats, y: Floats, slopes: Floats, intercept: float) -> Floats:
+    """y - intercept - X slopes, with the rounding error of every product and sum carried along (Dekker; Knuth)."""
+
+    def halves(value: Any) -> tuple[Any, Any]:
+        high = value * (2.0**27 + 1)
+        high -= high - value
+        return high, value - high
+
+    total, error = y, np.zeros(len(y))
+    for x, b in zip([1.0, *X.T], -np.append(intercept, slopes)):
+        (x1, x2), (b1, b2), product = halves(x), halves(b), x * b
+        added = total + product
+        part = added - total
+        error += (total - (added - part)) + (product - part) + (((x1 * b1 - product) + x1 * b2 + x2 * b1) + x2 * b2)
+        total = added
+    return total + error
 
 
 def independent_columns(factor: Factor, terms: Terms, members: Bools, size: int | None = None) -> Ints:

@@ -8,15 +8,15 @@ import pandas as pd
 
 from . import record, work
 from .data import Design, is_partitioned
-from .design.table import to_frame
+from .design.table import to_rows
 from .design.writing import portable_formula
 from .errors import SelectionError, check_choice, check_integer, check_number
 from .inference import infer
 from .methods.best import Best
 from .methods.components import Components
 from .methods.penalised import Penalised, read_penalties
-from .notes import dependency_notes, search_notes
-from .options import check_criterion
+from .notes import criterion_notes, dependency_notes, search_notes
+from .options import check_criterion, lowered
 from .prediction import Predictor
 from .procedure import Outcome, Procedure, run
 from .refit import full_results, refit
@@ -45,6 +45,7 @@ def complete(
     notes = (
         *design.notes,
         *dependency_notes(sample.factor, encoding, outcome.goal.rank),
+        *criterion_notes(procedure, terms, sample.n),
         *search_notes(procedure, outcome),
     )
     return Selection(State(design, terms, splits, outcome, fit, notes, running))
@@ -161,7 +162,7 @@ class Selection(Reported):
     def fittedvalues(self) -> pd.Series:
         """The fitted values, on the index of the rows used."""
         fit, Z = self._state.fit, self._state.sample("fittedvalues").in_memory("fittedvalues").Z
-        return pd.Series(fit.predict(Z[:, fit.columns]), index=self._state.design.index)
+        return pd.Series(fit.predict(Z[:, fit.columns]) + self._state.design.offset, index=self._state.design.index)
 
     @property
     def resid(self) -> pd.Series:
@@ -247,7 +248,7 @@ class Selection(Reported):
                 )
             penalty = read_penalties(penalty)[0]
         automatic = before.automatic and criterion is None and rule is None
-        criterion = criterion or ("cv" if rule == "1se" else before.criterion)
+        criterion = lowered(criterion) or ("cv" if rule == "1se" else before.criterion)
         rule = rule or (before.rule if criterion == "cv" else "min")
         check_criterion(method, criterion, rule)
         # A cross-validated best-subset path has every size proven, and is kept.
@@ -265,19 +266,21 @@ class Selection(Reported):
         with work.job(*state.running):
             return complete(state.design, state.terms, procedure, state.splits, state.running, state.outcome)
 
-    def predict(self, data: Any, interval: str | None = None, level: float = 0.95, unseen: str = "raise") -> Any:
+    def predict(self, data: Any = None, interval: str | None = None, level: float = 0.95, unseen: str = "raise") -> Any:
         """Predict the response, as the formula transforms it, for new rows.
 
         Parameters
         ----------
-        data : DataFrame
-            It needs only the columns of the chosen model. A Dask frame gives a lazy result.
+        data : DataFrame, optional
+            Or one row, as a Series or a dict. It needs only the columns of the chosen model. A Dask frame gives
+            a lazy result. By default, the training rows.
         interval : {"confidence", "prediction"}, optional
             For subset methods, add the ordinary least-squares interval, which takes the model as given.
         level : float
             The interval's coverage.
-        unseen : {"raise", "nan"}
-            What to do with a factor level that the training rows lacked.
+        unseen : {"raise", "nan", "mean"}
+            What to do with a factor level that the training rows lacked. ``"mean"`` gives it the mean effect of
+            the levels over those rows.
 
         Returns
         -------
@@ -287,7 +290,7 @@ class Selection(Reported):
         """
         state = self._state
         check_choice("interval", interval, (None, "confidence", "prediction"))
-        check_choice("unseen", unseen, ("raise", "nan"))
+        check_choice("unseen", unseen, ("raise", "nan", "mean"))
         check_number("level", level, 0, 1)
         if interval and not state.is_subset:
             raise SelectionError(
@@ -295,10 +298,13 @@ class Selection(Reported):
                 "Leave out interval=, or use best, forward, backward or hybrid."
             )
         predictor = Predictor(state.design.encoding, state.fit, state.n, interval, level, unseen)
+        if data is None:
+            Z = state.sample("predict() with no data").in_memory("predict() with no data").Z
+            return predictor.at(Z[:, state.fit.columns], state.design.offset, state.design.index)
         if is_partitioned(data):
             return data.map_partitions(predictor, meta=predictor(data._meta))
         with work.job(*state.running):
-            return predictor(to_frame(data))
+            return predictor(to_rows(data))
 
     def to_statsmodels(self) -> Any:
         """statsmodels results for the chosen model, on all its rows.
@@ -321,7 +327,7 @@ class Selection(Reported):
         """A copy without the training rows. It still predicts, prints and plots its path."""
         state = self._state
         splits = state.splits and replace(state.splits, labels=None, pairs=None)
-        return Selection(replace(state, design=replace(state.design, sample=None, index=None), splits=splits))
+        return Selection(replace(state, design=replace(state.design, sample=None, index=None, offset=0), splits=splits))
 
     def summary(self) -> Summary:
         """What was done, the path, the chosen model and the notes: `as_text`, `as_html` or `as_latex`."""

@@ -11,7 +11,7 @@ from . import work
 from .arrays import Floats, Ints, lazy
 from .errors import SelectionError
 from .factor import Factor, merge
-from .splits import Splits, from_labels
+from .splits import Splits, from_labels, from_option
 from .walker import full_model
 
 T = TypeVar("T")
@@ -59,6 +59,8 @@ class Sample(ABC):
         train = rows.sides(splits, fold)[0]
         if inner is splits:
             return rows.take(train), from_labels(splits.fold_of(0, self.n, self.n)[train])
+        if inner is not None and inner.splitter is not None:
+            return rows.take(train), from_option(inner.splitter, len(train), 0)
         return rows.take(train), inner and inner.within(train, self.n)
 
     def in_memory(self, purpose: str) -> "Rows":

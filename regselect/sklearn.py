@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
 
 from .api import select
 from .design.table import to_frame
+from .prediction import Predictor
 from .terms import owners
 
 __all__ = ["SelectionRegressor"]
@@ -94,13 +95,16 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
             response += "_"
         options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
         formula = f"{response} ~ {options.pop('terms')}"
-        data = pd.concat([frame, pd.Series(y, frame.index, name=response)], axis=1)
+        # A frame that is all text must stay so, or its whole numbers would be ambiguous.
+        is_text = not any(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+        data = pd.concat([frame, pd.Series(y.astype(str) if is_text else y, frame.index, name=response)], axis=1)
         self.selection_ = select(formula, data, weights=weights, progress=False, **options)
 
         state = self.selection_._state
         encoding, fit = state.design.encoding, state.fit
-        chosen = np.unique(owners(encoding.starts, state.terms.starts[:-1][state.members]))
-        used = {column for t in chosen for name in encoding.terms[t] for column in encoding.reader.columns_of(name)}
+        chosen = np.zeros(len(encoding.terms), dtype=bool)
+        chosen[owners(encoding.starts, state.terms.starts[:-1][state.members])] = True
+        used = encoding.reader.sources(encoding.variables(chosen))
         self.support_ = np.array([name in used for name in frame.columns], dtype=bool)
         slopes = pd.Series(0.0, encoding.column_names)
         slopes.iloc[fit.columns] = fit.slopes
@@ -111,9 +115,11 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The chosen model's predictions."""
+        """The chosen model's predictions. A new level gets its term's mean effect, with a warning."""
         check_is_fitted(self)
-        return self.selection_.predict(self._frame(X, reset=False)).to_numpy(copy=True)
+        state = self.selection_._state
+        predictor = Predictor(state.design.encoding, state.fit, state.n, None, 0.95, "warn")
+        return predictor(self._frame(X, reset=False)).to_numpy(copy=True)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)

@@ -1,6 +1,7 @@
 """Which rows each fold of a cross-validation holds out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,6 +24,7 @@ class Splits:
     seed: int = 0
     labels: Ints | None = None  # None where they are a column of partitioned data
     pairs: list[tuple[Ints, Ints]] | None = None
+    splitter: Any = None  # what made the pairs, if it can split other rows too
 
     def fold_of(self, start: int, stop: int, n: int) -> Ints:
         """The fold that tests each of the rows start:stop out of n, or -1."""
@@ -59,6 +61,13 @@ class Splits:
         return "leave-one-out cross-validation" if self.kind == "loo" else f"{self.count}-fold cross-validation"
 
 
+def listed(cv: Any) -> Any:
+    """`cv`, with any iterable of splits or labels that can be read only once, or only in turn, made a list."""
+    is_stack = isinstance(cv, np.ndarray) and cv.ndim == 3
+    once = isinstance(cv, Iterable) and not hasattr(cv, "split") and not hasattr(cv, "__getitem__")
+    return [tuple(x) if np.iterable(x) and not isinstance(x, str) else x for x in cv] if once or is_stack else cv
+
+
 def is_labels(cv: Any) -> bool:
     """Whether `cv=` names a column of fold labels, or is an array of them."""
     if isinstance(cv, str):
@@ -67,7 +76,7 @@ def is_labels(cv: Any) -> bool:
 
 
 def is_pairs(cv: Any) -> bool:
-    return isinstance(cv, list | tuple) and len(cv) > 0 and isinstance(cv[0], list | tuple)
+    return isinstance(cv, Sequence) and len(cv) > 0 and isinstance(cv[0], list | tuple | np.ndarray)
 
 
 def from_option(cv: Any, n: int, seed: int) -> Splits:
@@ -95,7 +104,7 @@ def from_option(cv: Any, n: int, seed: int) -> Splits:
                 f"The splitter {type(cv).__name__} cannot split the {n} rows in use: {error} "
                 "If it needs groups or classes, pass a column or an array of fold labels as cv=."
             ) from error
-        return from_pairs(pairs, n)
+        return replace(from_pairs(pairs, n), splitter=None if hasattr(cv, "test_fold") else cv)
     raise SelectionError(
         f'cv={cv!r} is not known. Use a number of folds, "loo", a hold-out share, fold labels or a splitter.'
     )

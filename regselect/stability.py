@@ -1,6 +1,5 @@
 """How often the same terms are chosen, when the whole selection is repeated on half-samples."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,8 @@ import pandas as pd
 
 from . import work
 from .arrays import Ints
-from .errors import SelectionError, SelectionWarning, check_integer
+from .errors import SelectionError, check_integer, warn
+from .memory import check_memory
 from .methods.best import Best
 from .options import with_default_criterion
 from .procedure import Outcome, Procedure, run
@@ -102,6 +102,7 @@ def rerun_on(state: State, procedure: Procedure, rows: Rows, positions: Ints, pu
 
 def resample(state: State, n_resamples: int) -> Stability:
     check_integer("n_resamples", n_resamples, 1)
+    check_memory(200 * n_resamples, f"Keeping n_resamples={n_resamples:,} models", "Ask for fewer.")
     check_selects_terms(state, "stability()")
     rows, terms = state.sample("stability()").in_memory("stability()"), state.terms
 
@@ -113,7 +114,7 @@ def resample(state: State, n_resamples: int) -> Stability:
     models, cut_short = zip(*work.each_timed(one, n_resamples, "Stability", "half-samples"))
     if any(cut_short):
         message = f"The search reached time_limit in {sum(cut_short)} half-samples, which used the best model found."
-        warnings.warn(message, SelectionWarning, stacklevel=3)
+        warn(message)
     uses = Counter(name for model in models for name in model)
     frequency = pd.Series([uses[name] / n_resamples for name in terms.names], terms.names, float, "frequency")
     table = pd.DataFrame(Counter(models).most_common(), columns=["terms", "count"])

@@ -81,7 +81,8 @@ class State:
         """The reported rows that form one sequence: the best of each size, or those with the chosen gamma."""
         if "gamma" in self.path_columns:
             return np.flatnonzero(self.path_columns["gamma"] == self.path_columns["gamma"][self.row])
-        return np.flatnonzero(np.diff(self.outcome.path.position[self.reported], prepend=-1))
+        runner_up = self.outcome.path.runner_up
+        return np.arange(len(self.reported)) if runner_up is None else np.flatnonzero(~runner_up[self.reported])
 
     @lazy
     def optima(self) -> dict[str, int]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Bools, Ints, lazy
+from .levels import Levels
 
 
 def owners(starts: Ints, columns: Any) -> Any:
@@ -20,6 +21,8 @@ class Terms:
     needs: Ints  # every pair of an interaction and one of its margins, which always comes earlier
     forced: Bools
     intercept: bool
+    levels: Levels | None = None  # None without factors
+    split: bool = False  # whether each column of the formula's terms is a unit of its own
 
     def __len__(self) -> int:
         return len(self.names)

@@ -14,6 +14,7 @@ from .path import Path
 from .sample import Folds, Sample, mean_and_error
 from .splits import Splits
 from .terms import Terms
+from .unseen import settle
 from .walker import full_model
 
 MOST_SHARED = 2**23
@@ -57,6 +58,7 @@ def cross_validate(
         sigma2 = full_model(train, terms.intercept)[1] if needs_variance else math.nan
         criteria = criteria_of(train, terms, known if math.isnan(sigma2) else sigma2, convention)
         trial = method.path(train, terms, replace(goal, criteria=criteria, rank=None, in_fold=True))
+        trial = settle(trial, train, terms, method.coding_free)
         rows = trial.rows_at(path.position)
         errors = test.squared_errors(trial.columns, trial.coefs, train)[rows] / test.weight
         by_row = _error_over_rows(sample, splits, trial, train)[rows] if folds.count == 1 else None
@@ -67,8 +69,8 @@ def cross_validate(
     results = work.each(test_fold, range(folds.count), threaded=heavy and roomy, label="Cross-validation", unit="folds")
     errors, by_row, weights, cut_short = (np.array(part) for part in zip(*results))
     mean, error = (errors[0], by_row[0]) if folds.count == 1 else over_folds(errors, weights, splits)
-    runner_up = np.append(False, np.diff(path.position) == 0)  # folds tune the size, not a place within it
-    mean[runner_up] = error[runner_up] = np.nan
+    if path.runner_up is not None:  # folds tune the size, not a place within it
+        mean[path.runner_up] = error[path.runner_up] = np.nan
     note = f"The search reached time_limit in {cut_short.sum()} of {folds.count} folds, which used the best found."
     return Validation(mean, error, (note,) if cut_short.any() else ())
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from . import work
-from .arrays import Bools, Floats, Ints
+from .arrays import Bools, Floats, Ints, lazy
 from .factor import Factor
 from .kernels import stepwise as kernel
 from .terms import Terms
@@ -29,7 +30,9 @@ class Walker:
             W=np.divide(root.T, factor.norms[:, None], order="C"),
             T=np.empty((cap, cap)),
             coefs=np.empty(cap),
-            noise=np.array([factor.noise, factor.noise]),
+            duals=np.empty((2, cap)),
+            noise=factor.noise,
+            reach=np.zeros(1),
             scratch=np.empty((3 if terms.simple else 2 * int(terms.widths.max()) + 1, r)),
             slots=np.zeros((3, q), dtype=np.int64),
             counts=np.array([0, 0, moves]),
@@ -39,6 +42,7 @@ class Walker:
             inside=np.zeros(count, dtype=bool),
             change=np.empty(count),
             width=np.zeros(count, dtype=np.int64),
+            delicate=factor.cholesky is None,
         )
 
     def add(self, members: Bools, skip_redundant: bool = False) -> "Walker":
@@ -48,6 +52,9 @@ class Walker:
             kernel.fill(self.state, order[start : start + self.stride], skip_redundant)
         return self
 
+    def allow(self, moves: int) -> None:
+        self.state.counts[2] = moves
+
     def toggle(self, term: int) -> None:
         kernel.toggle(self.state, term)
 
@@ -56,14 +63,14 @@ class Walker:
         kernel.price(self.state)
         return self.state.change * self.y_norm**2, self.state.width
 
-    def walk(self, slope: Floats, level: Floats, largest: int) -> Iterator[tuple[Floats, Floats]]:
+    def walk(self, slope: Floats, level: Floats, largest: int, by_column: bool) -> Iterator[tuple[Floats, Floats]]:
         """Make the best move again and again. Yield blocks of (RSS, rank, term moved next), and of slopes."""
         tss = self.y_norm**2 or 1.0
         steps = min(self.stride, len(self.state.inside) + 1)
         while True:
             work.checkpoint()
             log, coefs = np.empty((steps, 3)), np.zeros((steps, self.factor.p))
-            done = kernel.walk(self.state, slope, level / tss, self.factor.floor / tss, largest, log, coefs)
+            done = kernel.walk(self.state, slope, level / tss, self.factor.floor / tss, largest, by_column, log, coefs)
             log[:done, 0] *= tss
             coefs *= self.units
             yield log[:done], coefs[:done]
@@ -93,16 +100,38 @@ class Walker:
         slopes[self.basis] = self.state.coefs[: self.rank]
         return slopes * self.units
 
-    def residuals(self, columns: Ints) -> tuple[Floats, Floats]:
-        """The scaled columns' residuals on the model, as rows, and the rounding error in each."""
-        return self.state.W[columns, self.rank :], self.state.noise[1, columns]
+    def regressions(self, columns: Ints) -> Floats:
+        """The coefficients of scaled columns on the scaled basis, a row for each."""
+        return self.state.W[columns, : self.rank] @ self.state.T[: self.rank, : self.rank].T
 
-    def dependencies(self) -> Iterator[tuple[int, Ints]]:
-        """Each aliased column of the model, and the columns that it is a combination of."""
-        k = self.rank
-        for column in np.flatnonzero(self.state.slots[0] == kernel.ALIASED):
-            loadings = self.state.T[:k, :k] @ self.state.W[column, :k]
-            yield int(column), np.sort(self.basis[np.abs(loadings) > 1e-7])
+    def residuals(self, columns: Ints) -> "Residuals":
+        inherited = self.regressions(columns) * self.factor.noise[self.basis]
+        return Residuals(self.state.W[columns, self.rank :], self.factor.noise[columns], inherited)
+
+    def dependencies(self) -> tuple[Ints, Floats]:
+        """The model's aliased columns, and their `regressions`, with zero for each column that plays no part."""
+        aliased = np.flatnonzero(self.state.slots[0] == kernel.ALIASED)
+        loadings = self.regressions(aliased)
+        left_without = np.abs(loadings) / np.sqrt(self.state.duals[0, : self.rank])
+        return aliased, loadings * (left_without > self.residuals(aliased).error[:, None])
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What a model leaves of some scaled columns, a row for each."""
+
+    rows: Floats
+    noise: Floats  # each column's own rounding error
+    inherited: Floats  # that of each of the model's columns, times the coefficient on it
+
+    @lazy
+    def norms(self) -> Floats:
+        return np.sqrt(np.einsum("ij,ij->i", self.rows, self.rows))
+
+    @lazy
+    def error(self) -> Floats:
+        """The norm up to which a residual is rounding error."""
+        return np.sqrt(self.noise**2 + np.einsum("ij,ij->i", self.inherited, self.inherited))
 
 
 def by_column(p: int, intercept: bool) -> Terms:

@@ -1,6 +1,5 @@
 """How a call runs: its threads, its progress bar, and how Ctrl-C reaches every thread."""
 
-import functools
 import os
 import threading
 import time
@@ -8,11 +7,12 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from . import blas
 from .arrays import Floats
 from .errors import check_choice, check_integer
 from .kernels.jit import compile_seconds
@@ -69,37 +69,7 @@ class _Local(threading.local):
     buffer = np.empty(0)
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread while any job runs, so that no sum depends on the thread count."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.restore: list[tuple[Any, int]] = []
-
-    def __enter__(self) -> None:
-        with self.lock:
-            self.users += 1
-            if self.users == 1:
-                self.restore = [(library, library.num_threads) for library in _blas_libraries()]
-                for library, _ in self.restore:
-                    library.set_num_threads(1)
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.users -= 1
-            if self.users == 0:
-                for library, threads in self.restore:
-                    library.set_num_threads(threads)
-
-
-@functools.cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
 _local = _Local()
-_serial_blas = _SerialBlas()
 
 
 @contextmanager
@@ -109,12 +79,15 @@ def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[Non
         yield
         return
     check_choice("progress", progress, (None, True, False))
-    if n_jobs is None or n_jobs == -1:
-        n_jobs = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        n_jobs = cores
+    elif isinstance(n_jobs, Integral) and n_jobs < 0:  # as in joblib, -1 is every core and -2 is all but one
+        n_jobs = max(1, cores + 1 + n_jobs)
     check_integer("n_jobs", n_jobs, 1)
     _local.job = _Job(n_jobs, progress)
     try:
-        with _serial_blas:
+        with blas.single_threaded():
             yield
     finally:
         _local.job = None
@@ -213,7 +186,8 @@ def _on_pool(task: Callable[[], None], size: int) -> None:
     def run() -> None:
         _local.job, _local.pooled = current, True
         try:
-            task()
+            with blas.single_threaded():
+                task()
         except BaseException as error:
             errors.append(error)
             current.cancelled = True

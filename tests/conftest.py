@@ -21,5 +21,6 @@ def credit():
 
 @pytest.fixture(scope="session")
 def r():
-    """R's answers, frozen by oracle/make_answers.R."""
-    return json.loads((Path(__file__).parent / "oracle" / "answers.json").read_text())
+    """R's answers, frozen by the scripts beside them."""
+    folder = Path(__file__).parent / "oracle"
+    return json.loads((folder / "answers.json").read_text()) | json.loads((folder / "idioms.json").read_text())

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -121,3 +122,14 @@ def test_a_search_stopped_midway_bounds_every_size(monkeypatch):
     assert (path["rss_bound"] > 0).all()
     assert (path["rss_bound"] <= proven * (1 + 1e-9)).all()
     close(path["rss"][path["proven"]], proven[path["proven"]])
+
+
+def test_a_factor_of_many_levels_needs_little_memory():
+    rng, codes = np.random.default_rng(0), np.arange(4000) % 500
+    frame = numeric(n=4000, p=3, true=1).assign(g=codes, y=lambda d: d["y"] + 3 * rng.normal(size=500)[codes])
+    tracemalloc.start()
+    fit = select("y ~ . - g + C(g)", frame, "best")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fit.terms == ["x0", "C(g)"]
+    assert peak < 150e6

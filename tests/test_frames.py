@@ -133,7 +133,7 @@ def test_every_method_runs_without_a_complete_row(holed, method):
         (["?", *map(str, range(89))], r"'\?'"),
         ([f"{i}%" for i in range(90)], "'0%'"),
         ([f"{i} kg" for i in range(90)], "'0 kg'"),
-        ([f"2020-01-{i % 28 + 1:02}" for i in range(90)], "to_datetime"),
+        ([f"01/{i % 28 + 1:02}/2020" for i in range(90)], "to_datetime"),
         (["yes", "Yes", "no"] * 30, "'yes' and 'Yes'"),
         (["yes", "ｙｅｓ", "no"] * 30, "how they are typed"),
         (["yes", "yes.", "no"] * 30, "how they are typed"),

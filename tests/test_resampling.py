@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 from regselect import SelectionError, compare, select
 
@@ -78,3 +79,12 @@ def test_a_shared_option_goes_to_the_methods_that_take_it():
 def test_mistakes_in_the_call_are_errors_and_not_rows_of_the_table(methods, options, message):
     with pytest.raises(SelectionError, match=message):
         compare("y ~ .", numeric(), methods, **options)
+
+
+def test_an_inner_splitter_splits_each_training_set():
+    frame, errors = numeric(noise=3), []
+    for train, test in TimeSeriesSplit(3).split(frame):
+        fit = select("y ~ .", frame.iloc[train], "lasso", cv=TimeSeriesSplit(3))
+        errors.append(np.mean((frame["y"][test] - fit.predict(frame.iloc[test])) ** 2))
+    table = compare("y ~ .", frame, {"lasso": {"cv": TimeSeriesSplit(3)}}, cv=TimeSeriesSplit(3).split(frame)).table
+    close(table.loc["lasso", "mse"], np.mean(errors))

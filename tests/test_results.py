@@ -17,7 +17,7 @@ def test_results_and_intervals_are_those_of_statsmodels(credit, weighted):
     results, names = fit.to_statsmodels(), fit.params.index
     close(fit.params, expected.params[names])
     close([fit.rss, fit.llf, fit.aic, fit.bic], [expected.ssr, expected.llf, expected.aic, expected.bic])
-    close(fit.path["aicc"][fit.path["model_size"] == fit.size], aicc(expected.llf, 400, len(names)))
+    close(fit.path["aicc"][fit.path["model_size"] == fit.size], aicc(expected.llf, 400, len(names) + 1) - 2)
     close(fit.resid, expected.resid, 1e-7, 1e-8)
     for name in ("params", "bse", "HC3_se"):
         close(getattr(results, name), getattr(expected, name)[names], 1e-7)
@@ -77,7 +77,7 @@ def test_a_selection_cannot_be_changed(hitters):
         ({"method": "exhaustive"}, "Here that is 'best'"),
         ({"method": "both"}, "Here that is 'hybrid'"),
         ({"method": "laso"}, "Did you mean 'lasso'"),
-        ({"criterion": "BIC"}, "Did you mean 'bic'"),
+        ({"criterion": "bicc"}, "Did you mean 'bic'"),
         ({"method": "pls", "criterion": "aic"}, "Use 'cv'"),
         ({"method": "best", "criterion": "pvalue"}, "cannot choose by"),
         ({"penalty": 1}, "option of ridge, lasso"),
@@ -150,3 +150,29 @@ def test_a_term_that_depends_on_other_rows_refuses_to_predict(term):
     assert pd.notna(fit.rss)
     with pytest.raises(SelectionError, match="depends on the other rows"):
         fit.predict(frame[:5])
+
+
+def test_one_row_a_list_of_rows_or_no_data_predict():
+    frame = mixed()
+    fit = select("y ~ .", frame)
+    close([fit.predict(row).item() for row in (frame.iloc[4], frame.iloc[4].to_dict())], fit.fittedvalues[4])
+    close(fit.predict(frame[:3].to_dict("records")), fit.fittedvalues[:3])
+    close(fit.predict(interval="prediction"), fit.predict(frame, interval="prediction"))
+    close(select("y ~ x0", frame).predict(frame["x0"]), select("y ~ x0", frame).predict())
+
+
+def test_names_may_be_capitals_and_threads_counted_back(credit):
+    fit = select("Balance ~ .", credit, "Forward", criterion="AIC", n_jobs=-2)
+    assert (fit.method, fit.criterion, fit.choose("BIC").criterion) == ("forward", "aic", "bic")
+
+
+@pytest.mark.parametrize("method", ["group_lasso", "lasso", "ridge"])
+def test_a_size_that_a_penalised_path_skips_is_an_error(method):
+    balanced = pd.DataFrame({"g": list("abc") * 4, "y": [0, 1, -1] * 4})
+    with pytest.raises(SelectionError, match="nearest sizes are"):
+        select("y ~ g", balanced, method, cv=2).choose(size=1)
+
+
+def test_aicc_is_that_of_mumin(hitters, r):
+    fit = select("Salary ~ Hits + Walks + Years + CRBI + Division", hitters[:40], "best", criterion="aicc")
+    close(fit.path["aicc"].min() + 2, r["aicc"])

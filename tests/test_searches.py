@@ -169,3 +169,15 @@ def test_rows_of_zero_weight_are_as_if_absent(method):
     assert np.isfinite(fit.llf)
     with pytest.raises(SelectionError, match="negative"):
         select("y ~ .", frame, method, weights=-frame["w"])
+
+
+@pytest.mark.parametrize(
+    ("method", "criterion"),
+    [("lasso", "bic"), ("forward", "aic"), ("hybrid", "adj_r2"), ("forward", "pvalue"), ("ridge", "aic")],
+)
+def test_a_criterion_never_returns_a_model_that_fits_the_noise(method, criterion):
+    frame = numeric(n=20, p=300, true=0)
+    with pytest.raises(SelectionError, match='criterion="cv"') as caught:
+        select("y ~ .", frame, method, criterion=criterion)
+    if "max_size=10" in str(caught.value):
+        assert select("y ~ .", frame, method, criterion=criterion, max_size=10).size <= 10

@@ -65,7 +65,7 @@ def test_whole_paths_meet_the_optimality_conditions(seed, l1_ratio):
     if seed % 2:
         frame["copy"], frame["total"] = frame["x0"], frame["x1"] + frame["x2"]
     weights = np.random.default_rng(seed).uniform(0.2, 3, n)
-    fit = select("y ~ .", frame, "elastic_net", l1_ratio=l1_ratio, weights=weights, criterion="bic")
+    fit = select("y ~ .", frame, "elastic_net", l1_ratio=l1_ratio, weights=weights, cv=2)
     assert optimality_gap(fit, frame, weights, l1_ratio) < 1e-8
 
 
@@ -124,7 +124,7 @@ def test_closed_form_leave_one_out_equals_refitting(n, p, include):
 @pytest.mark.parametrize(("n", "p"), [(80, 10), (300, 120), (20, 120)])
 def test_elastic_net_degrees_of_freedom_are_the_trace_on_the_active_set(n, p):
     frame = numeric(n=n, p=p)
-    fit = select("y ~ .", frame, "elastic_net", penalty=[0.3, 0.02, 0.005, 0.001], criterion="aic")
+    fit = select("y ~ .", frame, "elastic_net", penalty=[0.3, 0.02, 0.005, 0.001], cv=2)
     for row, coefs in zip(fit.path.itertuples(), fit.coef_path.to_numpy()[:, 1:]):
         values = np.linalg.eigvalsh(frame.iloc[:, np.flatnonzero(coefs)].corr())
         close(row.df, np.sum(values / (values + row.penalty / 2)))

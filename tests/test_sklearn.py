@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from regselect import select
+from regselect import SelectionWarning, select
 from regselect.sklearn import SelectionRegressor
 
 from .helpers import close, mixed, numeric, same_fit
@@ -45,3 +45,10 @@ def test_it_works_in_pipelines_and_grid_searches():
     close(
         clone(search.best_estimator_).fit(X, y).predict(X), select("y ~ .", frame, "lasso", penalty=0.05).fittedvalues
     )
+
+
+def test_a_new_level_gets_the_mean_effect_with_a_warning():
+    frame = mixed()
+    model, new = SelectionRegressor().fit(frame.drop(columns="y"), frame["y"]), frame.drop(columns="y").assign(g="new")
+    with pytest.warns(SelectionWarning, match="'new'.*mean effect"):
+        close(model.predict(new), model.selection_.predict(new, unseen="mean"))

@@ -107,3 +107,10 @@ def test_factors_merge_and_subtract_to_those_of_the_rows(cuts):
     for factor, start in [(merge(parts), 0), (merge(parts).without(parts[0], lambda: None), cuts[0])]:
         expected = np.cov((Z - Z[0])[start:].T, aweights=w[start:], ddof=0) * w[start:].sum()
         close(factor.root.T @ factor.root, expected, 1e-11)
+
+
+@pytest.mark.parametrize("kind", [iter, tuple, np.array, lambda pairs: dict(enumerate(pairs)).values()])
+def test_splits_may_be_any_iterable(kind):
+    frame = numeric()
+    given = kind(list(KFold(2).split(frame)))
+    close(select("y ~ .", frame, cv=given).path["cv"], select("y ~ .", frame, cv=KFold(2)).path["cv"])

@@ -1,13 +1,17 @@
 import _thread
+import os
+import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from regselect import compare, select, work
+from regselect import SelectionError, compare, memory, select, work
+from regselect.kernels import jit
 
 from .helpers import numeric, same_fit
 
@@ -59,3 +63,61 @@ def test_optional_libraries_are_not_imported_until_used():
         "print(sorted({'matplotlib', 'dask', 'sklearn', 'tqdm'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_the_call_that_ends_last_restores_blas_whichever_began_first():
+    entered, leave = threading.Event(), threading.Event()
+
+    def second():
+        with work.job():
+            entered.set()
+            leave.wait()
+
+    def limits():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        before = limits()
+        with work.job():
+            other = pool.submit(second)
+            entered.wait()
+        during = limits()
+        leave.set()
+        other.result()
+        assert (during, limits()) == ({1}, before)
+        with threadpool_limits(1):  # the user's own limits are heeded again
+            assert limits() == {1}
+
+
+def test_a_changed_helper_or_a_damaged_cache_compiles_again(tmp_path):
+    package = tmp_path / "kernels"
+    package.mkdir()
+    shutil.copy(jit.__file__, package)
+    (package / "use.py").write_text("from .jit import kernel\nfrom .aid import aid\n@kernel\ndef use(): return aid()")
+
+    def run(value):
+        (package / "aid.py").write_text(f"from .jit import helper\n@helper\ndef aid(): return {value}")
+        code = "from kernels.use import use; print(use(), len(use.stats.cache_hits))"
+        environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA")}
+        return subprocess.check_output(
+            [sys.executable, "-B", "-c", code], cwd=tmp_path, env=environment, text=True
+        ).strip()
+
+    assert [run(1), run(22)] == ["1 0", "22 0"]
+    for ending in ("nbi", "nbc"):
+        for file in package.rglob(f"*.{ending}"):
+            file.write_bytes(file.read_bytes()[:20])
+        assert run(22) == "22 0"
+    assert run(22) == "22 1"
+
+
+def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 8e9)
+    frame = numeric(n=200_000, p=2).assign(g=np.arange(200_000) % 300, h=np.arange(200_000) % 211)
+    for call in [
+        lambda: select("y ~ C(g) * C(h)", frame),
+        lambda: select("y ~ .", numeric(), "best", nbest=10**8),
+        lambda: select("y ~ .", numeric()).stability(10**10),
+    ]:
+        with pytest.raises(SelectionError, match=r"needs about [\d,.]+ GB of memory, and there are 8.0 GB"):
+            call()

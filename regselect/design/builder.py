@@ -12,6 +12,7 @@ import patsy
 
 from ..arrays import Floats
 from ..errors import SelectionError, listing
+from ..levels import Block
 from .formula import Term
 
 BLOCK = 2**18  # numbers that patsy builds at once
@@ -24,6 +25,9 @@ class Coding:
     levels: tuple[Any, ...] | None
     width: int  # of a numeric variable, before its indicator
     fill: tuple[float, ...] | None  # what stands for a missing number; empty for a factor with a missing level
+    # These do not change the columns, so partitions that differ in them still agree on the design.
+    counts: tuple[int, ...] = field(default=(), compare=False)  # the training rows of each level
+    lost: tuple[Any, ...] = field(default=(), compare=False)  # the levels of which every row was dropped
 
     @property
     def marks_missing(self) -> bool:
@@ -134,10 +138,37 @@ class Builder:
         for first in range(0, len(out), step):
             part = {name: value[first : first + step] for name, value in values.items()}
             for name in self.dtypes.keys() & part.keys():
-                part[name] = pd.Categorical.from_codes(part[name], dtype=self.dtypes[name], validate=False)
+                part[name] = pd.Categorical.from_codes(
+                    np.maximum(part[name], 0), dtype=self.dtypes[name], validate=False
+                )
             block = np.asarray(patsy.build_design_matrices([info], part, NA_action=_KEEP_ALL)[0])
             for source, place in runs:
                 out[first : first + step, place : place + source.stop - source.start] = block[:, source]
+
+    def blocks(self, term: Term, first: int) -> list[Block]:
+        """The term's columns, which start at `first`, as products."""
+        blocks = []
+        for part in self.info.term_codings[self.terms[term]]:
+            matrices = [getattr(part.contrast_matrices.get(slot), "matrix", None) for slot in part.factors]
+            widths = [
+                self.info.factor_infos[slot].num_columns if matrix is None else matrix.shape[1]
+                for slot, matrix in zip(part.factors, matrices)
+            ]
+            blocks.append(Block(first, tuple(slot.variable for slot in part.factors), tuple(widths), tuple(matrices)))
+            first += part.num_columns
+        return blocks
+
+    def averaged(self, term: Term, values: dict[str, np.ndarray], shares: dict[str, Floats]) -> Floats:
+        """The term's columns, where a negative code stands for all of the factor's levels in these shares."""
+        columns = np.ones((len(values[term[0]]), len(self.pieces[term])))
+        for column, pieces in zip(columns.T, self.pieces[term]):
+            for piece in pieces:
+                value = values[piece.variable]
+                if piece.contrast is None:
+                    column *= value[:, piece.index]
+                else:
+                    column *= np.where(value < 0, shares[piece.variable] @ piece.contrast, piece.contrast[value])
+        return columns
 
     def _subset(self, terms: list[Any]) -> Any:
         """Some of the terms, coded as they are in the whole."""

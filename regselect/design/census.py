@@ -1,5 +1,6 @@
 """Questions that are put to blocks of rows, and whose answers add up over blocks."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,23 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Ints
-from .columns import Column
+from ..errors import SelectionError
+from .columns import Column, label_key
 from .expression import guarded
 from .reader import Reader
 from .table import Table
 
 MOST_LABELS = 20_000  # beyond this, a profile's counts are a sample
 # What pandas, Polars and R call an index that was saved as a column.
-_INDEX_NAMES = {
-    "",
-    "Unnamed: 0",
-    "Unnamed: 0.1",
-    "Unnamed: 0.2",
-    "index",
-    "level_0",
-    "...1",
-    "__index_level_0__",
-}
+_INDEX_NAMES = {"", "index", "level_0", "...1", "__index_level_0__", "rownames"}
+_INDEX_NAMES |= {"Unnamed: 0", "Unnamed: 0.1", "Unnamed: 0.2"}
 
 
 @dataclass
@@ -44,6 +38,8 @@ class Profile:
     tidied: bool = False
     row_number: bool = False
     rowwise: bool = True
+    zone: Any = None
+    lost: frozenset[Any] = frozenset()  # labels in the rows that are dropped
 
     @classmethod
     def of(cls, column: Column, undefined: int = 0) -> "Profile":
@@ -52,7 +48,7 @@ class Profile:
         if absent == len(missing):
             return cls(None, absent, undefined, varies=False, row_number=True)
         values = column.values[~missing] if absent else column.values
-        profile = cls(column.kind, absent, undefined, tidied=column.tidied)
+        profile = cls(column.kind, absent, undefined, tidied=column.tidied, zone=column.zone)
         if column.is_factor:
             counts = np.bincount(values).tolist()
             seen = [(label, times) for label, times in zip(column.labels, counts) if times]
@@ -72,19 +68,21 @@ class Profile:
         a, b = (self, other) if other.kind is None or (self.kind and self.kind != "number") else (other, self)
         agreed = b.kind is None or a.order == b.order
         return Profile(
-            kind=a.kind if agreed or a.kind != "category" else "text",
+            kind=a.kind,
             missing=a.missing + b.missing,
             undefined=a.undefined + b.undefined,
             varies=a.varies or b.varies or (b.kind is not None and a.first != b.first),
             first=a.first,
             counts=a.counts if len(a.counts) >= MOST_LABELS else a.counts + b.counts,
-            order=a.order if agreed else None,
+            order=a.order if agreed else sorted({*(a.order or ()), *(b.order or ())}, key=label_key),
             total=a.total + b.total,
             width=a.width,
             largest=max(a.largest, b.largest),
             tidied=a.tidied or b.tidied,
             row_number=a.row_number and b.row_number,
             rowwise=a.rowwise and b.rowwise,
+            zone=a.zone,
+            lost=a.lost | b.lost,
         )
 
 
@@ -106,10 +104,10 @@ def profile_columns(table: Table, names: Sequence[str]) -> Profiles:
     profiles = {name: Profile.of(table.column(name)) for name in table.irregular(names, None)}
     for name in sorted(_INDEX_NAMES.intersection(names)):
         column = table.column(name)
-        if not column.is_factor:
-            values = column.values[~column.missing]
-            profiles[name] = Profile.of(column)
-            profiles[name].row_number = len(np.unique(values[values == np.floor(values)])) == len(values)
+        values = column.values[~column.missing]
+        profiles[name] = Profile.of(column)
+        is_count = column.kind != "date" and len(np.unique(values[values == np.floor(values)])) == len(values)
+        profiles[name].row_number = is_count
     return Profiles(table.n, profiles)
 
 
@@ -142,8 +140,8 @@ def tally_rows(table: Table, reader: Reader, response: str, gappy: Sequence[str]
 
     blank = remove(np.all([table.column(name).missing for name in gappy], axis=0)) if gappy else 0
     weightless = remove(reader.weight_of(table) == 0) if reader.weights is not None else 0
-    gaps = {name: table.column(name).missing for name in reader.required}
-    no_response = sum(remove(gaps[name]) for name in reader.columns_of(response) if name in gaps)
+    gaps = {name: reader.missing(table, name) for name in reader.required}
+    no_response = sum(remove(gaps[name]) for name in (*reader.columns_of(response), response) if name in gaps)
     by_column = Counter({name: int(np.count_nonzero(left & gap)) for name, gap in gaps.items()})
     return Tally(blank, weightless, no_response, int(left.sum()) - len(rows), +by_column, [len(rows)])
 
@@ -183,6 +181,10 @@ def profile_variables(table: Table, reader: Reader, bare: Sequence[str], every: 
     for name in [*(bare if every else table.irregular(bare, rows)), *reader.expressions]:
         column, undefined = reader.variable(table, name, rows)
         profiles[name] = Profile.of(column, undefined)
+        if column.is_factor and rows is not None:
+            with contextlib.suppress(SelectionError):
+                dropped = Profile.of(reader.variable(table, name, np.delete(np.arange(table.n), rows))[0])
+                profiles[name].lost = frozenset(dropped.counts)
         if name in reader.expressions and not reader.expressions[name].surely_rowwise:
             profiles[name].rowwise = _is_rowwise(table, reader, name, np.arange(n) if rows is None else rows, column)
     return Profiles(n, profiles)

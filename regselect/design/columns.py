@@ -1,6 +1,8 @@
 """One column of any dtype, as either floats or level codes."""
 
+import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from ..arrays import Bools, Ints
 from ..errors import SelectionError
 
 FACTOR_KINDS = ("text", "category", "bool")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<offset>Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
 _OBJECT_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
 _OBJECT_KINDS = {
     **{"boolean": "b", "complex": "c", "timedelta": "m", "timedelta64": "m"},
@@ -26,6 +29,7 @@ class Column:
     values: np.ndarray
     labels: list[Any] = field(default_factory=list)
     tidied: bool = False  # whether any label had spaces around it
+    zone: Any = None  # of dates that have one; their values then count days in UTC
 
     @property
     def is_factor(self) -> bool:
@@ -38,7 +42,7 @@ class Column:
         return np.isnan(self.values) if self.values.ndim == 1 else np.isnan(self.values).any(axis=1)
 
     def take(self, rows: Ints | None) -> "Column":
-        return self if rows is None else Column(self.kind, self.values[rows], self.labels, self.tidied)
+        return self if rows is None else replace(self, values=self.values[rows])
 
     def spread(self, present: Bools) -> "Column":
         """These values in the rows that are present, and missing in the others."""
@@ -58,6 +62,42 @@ class Column:
                 )
         return Column("boxed", np.array([*numbers, None], dtype=float)[self.values])
 
+    def as_dates(self, name: str, zone: Any) -> "Column":
+        """Dates in this time zone. Where only one side has a zone, both are taken to show the same clock."""
+        if self.missing.all():
+            return Column("date", np.full(len(self.values), np.nan), zone=zone)
+        dates = self
+        if self.is_factor and all(ISO_DATE.fullmatch(str(label)) for label in self.labels):
+            known = read_iso_dates(self.labels, name)
+            dates = replace(known, values=np.append(known.values, np.nan)[self.values])
+        if dates.kind != "date":
+            raise SelectionError(
+                f"{name!r} must hold dates, as it did in training. Convert it with pandas.to_datetime."
+            )
+        if zone != "" and (zone is None) != (dates.zone is None):
+            times = dates.series(as_time=True).dt.tz_localize(zone, np.zeros(len(self.values), bool), "shift_forward")
+            return read_column(times.array, name)
+        return replace(dates, zone=zone)
+
+    def among(self, levels: Sequence[Any]) -> Ints:
+        """Each label's place among the levels, or -1. One level may arrive as 2 in one frame and "2" in another."""
+        exact = {level: place for place, level in enumerate(levels)}
+        if all(label in exact for label in self.labels):
+            return np.array([exact[label] for label in self.labels], dtype=np.int64)
+        loose = {_loosely(level): place for level, place in exact.items()}
+        return np.array([exact.get(label, loose.get(_loosely(label), -1)) for label in self.labels], dtype=np.int64)
+
+    def as_category(self, order: Sequence[Any]) -> "Column":
+        """A category with these levels, and after them any others that it has."""
+        factor = self.as_factor()
+        places = factor.among(order)
+        others = np.flatnonzero(places < 0)
+        places[others] = len(order) + np.arange(len(others))
+        return Column("category", np.append(places, -1)[factor.values], [*order, *(factor.labels[i] for i in others)])
+
+    def respelled(self, variants: dict[str, str]) -> "Column":
+        return _factor("text", self.values, [variants.get(label, label) for label in self.labels])
+
     def as_factor(self) -> "Column":
         if self.is_factor:
             return self
@@ -72,7 +112,8 @@ class Column:
             values = np.array([*self.labels, np.nan], dtype=object)[self.values]
             return pd.Series(values, dtype=bool if self.kind == "bool" and not self.missing.any() else object)
         if as_time and self.kind in ("date", "duration"):
-            return pd.Series(np.round(self.values * 864e8).astype("M8[us]" if self.kind == "date" else "m8[us]"))
+            times = pd.Series(np.round(self.values * 864e8).astype("M8[us]" if self.kind == "date" else "m8[us]"))
+            return times.dt.tz_localize("UTC").dt.tz_convert(self.zone) if self.zone else times
         return pd.Series(self.values, copy=True)
 
 
@@ -81,6 +122,27 @@ def to_number(label: Any) -> float | None:
         return None if isinstance(label, str) and "_" in label else float(label)
     except (TypeError, ValueError):
         return None
+
+
+def _loosely(label: Any) -> Any:
+    number = None if isinstance(label, bool) else to_number(label)
+    return str(label) if number is None else number
+
+
+def utc_offsets(labels: Iterable[str]) -> set[str | None]:
+    """The endings, such as Z or +01:00, of ISO dates."""
+    return {match["offset"] for match in map(ISO_DATE.fullmatch, labels) if match}
+
+
+def read_iso_dates(labels: Sequence[str], name: str) -> Column:
+    try:
+        dates = pd.to_datetime(labels, format="ISO8601", utc=len(utc_offsets(labels)) > 1)
+    except ValueError as error:
+        raise SelectionError(
+            f"{name!r} holds dates as text, and one is not valid ({str(error).splitlines()[0]}). Correct it, or "
+            f'make such dates missing with pandas.to_datetime(data[{name!r}], format="ISO8601", errors="coerce").'
+        ) from error
+    return read_column(dates.array, name)
 
 
 def plain_label(label: Any) -> Any:
@@ -117,8 +179,9 @@ def read_column(array: Any, name: str) -> Column:
     if holds in "mM":
         series = pd.Series(array.astype(object) if isinstance(dtype, pd.ArrowDtype) else array)
         times = pd.to_timedelta(series) if holds == "m" else pd.to_datetime(series, utc=True).dt.tz_convert(None)
+        zone = None if holds == "m" or times.isna().all() else getattr(series.dropna().iloc[0], "tzinfo", None)
         spans = times.to_numpy() - (np.timedelta64(0, "s") if holds == "m" else np.datetime64(0, "s"))
-        return Column("duration" if holds == "m" else "date", spans / np.timedelta64(1, "D"))
+        return Column("duration" if holds == "m" else "date", spans / np.timedelta64(1, "D"), zone=zone)
     try:
         if holds == "c":
             raise TypeError("complex numbers")
@@ -137,7 +200,7 @@ def read_column(array: Any, name: str) -> Column:
 def _factor(kind: str, codes: Ints, raw: list[Any], as_text: bool = False) -> Column:
     """Labels that differ only in surrounding spaces are one level, and a blank label is missing."""
     labels = [str(plain_label(label)) for label in raw] if as_text else [plain_label(label) for label in raw]
-    if labels == raw and "" not in labels:
+    if labels == raw and len({"", *labels}) > len(labels):
         return Column(kind, codes, labels)
     places = {label: i for i, label in enumerate(dict.fromkeys(label for label in labels if label != ""))}
     recoded = np.array([*(places.get(label, -1) for label in labels), -1])[codes]

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints, lazy
-from ..errors import SelectionError, count, listing
+from ..errors import SelectionError, count, listing, warn
+from ..levels import Block, Levels
+from ..memory import check_memory
 from .builder import Builder, Coding, Piece, make_builder
-from .columns import Column, to_number
+from .columns import Column, plain_label
 from .formula import MOST_COLUMNS, Term, too_many_columns
-from .reader import Reader, not_finite
+from .reader import Reader, not_finite, with_lags
 from .table import Table
 
 MISSING_LEVEL = "(missing)"
+MISSING, UNSEEN = -1, -2  # codes
 _NUMBER = Coding(None, 1, None)
 
 
@@ -27,6 +30,7 @@ class Encoding:
     reader: Reader
     codings: dict[str, Coding]
     spelling: dict[str, Any]
+    offsets: tuple[str, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
@@ -50,8 +54,40 @@ class Encoding:
         # A term's coding depends on its margins, so bare columns that are margins are shown to patsy too.
         margins = tuple(term for t, term in enumerate(self.terms) if term[0] in codings and t not in self.built)
         factors = [name for name in self.reader.expressions if name in codings and codings[name].levels]
-        contrasts = {name: self.reader.expressions[name].coding(name)[0] for name in factors}
+        contrasts = {name: self.contrast(name) for name in factors}
         return make_builder(built, margins, self.intercept, codings, contrasts)
+
+    def contrast(self, name: str) -> Any:
+        """The contrast that the user gave to a factor."""
+        expression, levels = self.reader.expressions[name], self.coding(name).levels or ()
+        contrast = expression.coding(name)[0]
+        if expression.builtin(expression.tree) != "relevel":
+            return contrast
+        place = Column("text", np.zeros(1), [plain_label(contrast.reference)]).among(levels)[0]
+        if place < 0:
+            raise SelectionError(f"{name} has no such level. Choose from {listing([repr(level) for level in levels])}.")
+        return type(contrast)(levels[place])
+
+    @lazy
+    def levels(self) -> Levels | None:
+        counts = {name: np.array(x.counts or [1] * x.columns, float) for name, x in self.codings.items() if x.levels}
+        with_factor = {t: term for t, term in self.built.items() if not counts.keys().isdisjoint(term)}
+        if not with_factor:
+            return None
+        places = {frozenset(term): t for t, term in enumerate(self.terms)}
+        blocks, own, families = [], {}, {}
+        for t, term in with_factor.items():
+            blocks += self.builder.blocks(term, int(self.starts[t]))
+            subsets = (frozenset(x) for size in range(len(term)) for x in itertools.combinations(term, size + 1))
+            family = sorted(places[subset] for subset in subsets if subset in places)
+            families[term] = np.concatenate([np.arange(self.starts[m], self.starts[m + 1]) for m in family])
+            for m in family:
+                if len(self.terms[m]) == 1:
+                    bare = Block(int(self.starts[m]), self.terms[m], (1,), (None,))
+                    own[self.terms[m][0]] = (
+                        self.builder.blocks(self.terms[m], bare.first)[0] if m in self.built else bare
+                    )
+        return Levels(blocks, own, counts, families, self.intercept)
 
     @lazy
     def starts(self) -> Ints:
@@ -91,42 +127,90 @@ class Encoding:
         return names
 
     def training(self, table: Table) -> tuple[Floats, Floats | None, Ints | None]:
-        """[X y] on the rows in use, their weights, and their positions (None for all)."""
-        rows = self.reader.rows(table)
+        """[X y] on the rows in use, their weights, and their positions (None for all). y is less any offset."""
+        reader, rows = self.reader, self.reader.rows(table)
         Z = np.empty((table.n if rows is None else len(rows), self.starts[-1] + 1))
         if len(Z):
-            self._fill(table, rows, range(len(self.terms)), self.starts, Z, None)
-        weights = None if self.reader.weights is None else self.reader.weight_of(table)
+            self._fill(table, rows, range(len(self.terms)), self.starts, Z)
+            Z[:, -1] = self._numbers(table, self.response, rows) - self.offset(table, rows)
+        weights = None if reader.weights is None else reader.weight_of(table)
         return Z, weights if weights is None else weights.copy() if rows is None else weights[rows], rows
 
-    def new_rows(self, table: Table, members: Bools, unseen: str) -> Floats:
-        """The columns of some terms, on every row. A row that cannot be encoded is nan."""
-        wanted = members.nonzero()[0].tolist()
-        variables = list(dict.fromkeys(name for t in wanted for name in self.terms[t]))
+    def offset(self, table: Table, rows: Ints | None) -> Any:
+        return sum(self._numbers(table, name, rows) for name in self.offsets)
+
+    def _numbers(self, table: Table, name: str, rows: Ints | None) -> Floats:
+        column, undefined = self.reader.variable(table, name, rows)
+        if undefined:
+            raise not_finite(name, undefined)
+        return column.as_numbers(name).values.ravel()
+
+    def variables(self, members: Bools) -> list[str]:
+        """Those of some terms, and the offsets."""
+        terms = (self.terms[t] for t in members.nonzero()[0].tolist())
+        return list(dict.fromkeys(itertools.chain(*terms, self.offsets)))
+
+    def new_rows(self, table: Table, members: Bools, unseen: str, means: Floats) -> tuple[Floats, Any]:
+        """The columns of some terms on every row, and the offset. A row that cannot be encoded is nan.
+
+        `means` are those of the training columns. Besides the user's choices, `unseen` may be "warn", for the mean.
+        """
+        reader, variables = self.reader, self.variables(members)
         for name in variables:
-            if name in self.reader.expressions and not self.reader.expressions[name].rowwise:
+            if name in reader.expressions and not reader.expressions[name].rowwise:
                 raise not_rowwise(name, "so new rows cannot be encoded as the training rows were")
-        bare = [name for name in variables if name not in self.reader.expressions]
-        for name in table.irregular(bare, None):
-            if undefined := self.reader.variable(table, name, None)[1]:
+        needed = reader.sources(variables) if reader.lags else ()
+        table = with_lags(table, {name: lag for name, lag in reader.lags.items() if name in needed})
+        for name in table.irregular([name for name in variables if name not in reader.expressions], None):
+            if undefined := reader.variable(table, name, None)[1]:
                 raise not_finite(name, undefined)
         starts = np.append(0, np.cumsum(np.diff(self.starts) * members))
-        X = np.empty((table.n, starts[-1]))
-        if table.n:
-            X[self._fill(table, None, wanted, starts, X, unseen)] = np.nan
-        return X
+        check_memory(8.0 * table.n * starts[-1], f"Predicting {table.n:,} rows", "Predict fewer at a time.")
+        X = np.zeros((table.n, starts[-1]))
+        if not table.n:
+            return X, 0
+        values, columns = self._fill(table, None, members.nonzero()[0].tolist(), starts, X)
+        factors = {name: codes for name, codes in values.items() if self.coding(name).levels and codes.min() < 0}
+        if factors:
+            failed = np.isnan(X).any(axis=1) | np.any([codes == MISSING for codes in factors.values()], axis=0)
+            for name, codes in factors.items():
+                failed |= self._refused(name, columns[name], (codes == UNSEEN) & ~failed, unseen)
+            assert self.levels is not None
+            rows = np.flatnonzero(np.any([codes == UNSEEN for codes in factors.values()], axis=0) & ~failed)
+            for t, term in self.built.items() if len(rows) else ():
+                if members[t] and not factors.keys().isdisjoint(term):
+                    part = {name: values[name][rows] for name in term}
+                    X[rows, starts[t] : starts[t + 1]] = self.builder.averaged(term, part, self.levels.shares(means))
+            X[failed] = np.nan
+        return X, self.offset(table, None)
+
+    def _refused(self, name: str, column: Column, new: Bools, unseen: str) -> Bools:
+        """Which of the rows with a `new` level get no prediction."""
+        if unseen in ("nan", "mean") or not new.any():
+            return new & (unseen == "nan")
+        codes = np.unique(column.values[new])
+        labels = [repr(column.labels[code]) for code in codes]
+        lacked = f"{name} has {count(len(labels), 'level')} that the training rows lacked: {listing(labels)}."
+        if unseen == "warn":
+            warn(f"{lacked} Those rows get its mean effect.")
+            return np.zeros_like(new)
+        if (column.among(self.coding(name).lost)[codes] < 0).any():
+            raise SelectionError(
+                f'{lacked} Pass unseen="mean" to give those rows its mean effect, or unseen="nan" to get NaN.'
+            )
+        warn(
+            f"Every training row where {name} is {listing(labels)} was dropped, so such rows are predicted as NaN. "
+            'Pass unseen="mean" to give them its mean effect.'
+        )
+        return new
 
     def _fill(
-        self, table: Table, rows: Ints | None, wanted: Any, starts: Ints, out: Floats, unseen: str | None
-    ) -> Bools:
-        """Write terms into `out`, and in training (no `unseen`) the response. Return the rows that failed."""
+        self, table: Table, rows: Ints | None, wanted: Any, starts: Ints, out: Floats
+    ) -> tuple[dict[str, Any], dict[str, Column]]:
+        """Write terms into `out`. Return the values that patsy built from, and the columns that gave them."""
         reader = self.reader
         bare = [t for t in wanted if t not in self.built] if self.built else wanted
         names, targets = [self.terms[t][0] for t in bare], starts[bare]
-        if unseen is None and self.response in reader.expressions:
-            out[:, -1] = reader.variable(table, self.response, rows)[0].as_numbers(self.response).values.ravel()
-        elif unseen is None:
-            names, targets = [*names, self.response], np.append(targets, starts[-1])
         positions = table.positions(names)
         direct = table.numeric[positions]
         if reader.kinds:
@@ -135,51 +219,29 @@ class Encoding:
         for i in np.flatnonzero(~direct).tolist():
             out[:, targets[i]] = reader.column(table, names[i]).take(rows).as_numbers(names[i]).values
 
-        failed = np.zeros(len(out), dtype=bool)
         places = {self.built[t]: starts[t] for t in wanted if t in self.built} if self.built else {}
-        values = {}
+        values, columns = {}, {}
         for name in dict.fromkeys(itertools.chain.from_iterable(places)):
             column, undefined = reader.variable(table, name, rows)
             if undefined:
                 raise not_finite(name, undefined)
-            values[name] = self._values(name, column, failed, unseen)
+            columns[name] = column.as_factor() if self.coding(name).levels else column.as_numbers(name)
+            values[name] = self._values(self.coding(name), columns[name])
         if places:
             self.builder.build(values, places, out)
-        return failed
+        return values, columns
 
-    def _values(self, name: str, column: Column, failed: Bools, unseen: str | None) -> Any:
-        """A variable's numbers, or its codes among the training levels. It marks the rows that have `failed`."""
-        coding = self.coding(name)
-        if coding.levels is None:
-            column = column.as_numbers(name)
-            missing, values = column.missing, column.values.reshape(len(failed), -1)
-            if coding.fill is not None:
-                return np.column_stack([np.where(missing[:, None], coding.fill, values), missing])
-            failed |= missing
-            return np.zeros((len(failed), coding.width)) if missing.all() else values
-        column, places = column.as_factor(), dict(zip(coding.levels, itertools.count()))
-        lookup = [places.get(label, -2) for label in column.labels]
-        if -2 in lookup:  # the same level may arrive as 2 in one frame and "2" in another
-            places = {_loosely(label): place for label, place in places.items()}
-            lookup = [
-                known if known >= 0 else places.get(_loosely(label), -2) for known, label in zip(lookup, column.labels)
-            ]
-        codes = np.array([*lookup, coding.levels.index(MISSING_LEVEL) if coding.marks_missing else -1])[column.values]
-        if codes.min() < 0:
-            if unseen != "nan" and (strangers := np.unique(column.values[codes == -2]).tolist()):
-                raise SelectionError(
-                    f"{name} has {count(len(strangers), 'level')} that the training rows lacked: "
-                    f"{listing([repr(column.labels[code]) for code in strangers])}. Recode them, or pass "
-                    'unseen="nan" to get NaN in those rows.'
-                )
-            failed |= codes < 0
-            codes = np.maximum(codes, 0)
-        return codes
-
-
-def _loosely(label: Any) -> Any:
-    number = None if isinstance(label, bool) else to_number(label)
-    return str(label) if number is None else number
+    @staticmethod
+    def _values(coding: Coding, column: Column) -> Any:
+        """A variable's numbers, or its codes among the training levels."""
+        if coding.levels is not None:
+            places = column.among(coding.levels)
+            missing = coding.levels.index(MISSING_LEVEL) if coding.marks_missing else MISSING
+            return np.append(np.where(places < 0, UNSEEN, places), missing)[column.values]
+        values = column.values.reshape(len(column.values), -1)
+        if coding.fill is None:
+            return np.broadcast_to(values, (len(values), coding.width))
+        return np.column_stack([np.where(column.missing[:, None], coding.fill, values), column.missing])
 
 
 def not_rowwise(name: str, consequence: str) -> SelectionError:

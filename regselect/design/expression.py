@@ -4,9 +4,9 @@ Its code names every column as ``Q('name')``, so a column can never hide a funct
 """
 
 import ast
-import builtins
 import copy
-from collections.abc import Callable, Container, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,13 +15,13 @@ import pandas as pd
 from patsy.categorical import _CategoricalBox
 
 from ..arrays import lazy
-from ..errors import SelectionError, did_you_mean
+from ..errors import SelectionError
 from .columns import Column, plain_label, read_column
-from .table import unknown_column
-from .transforms import BUILTINS, TRANSFORMS, FromPatsy, State, Transform
+from .names import EQUIVALENTS
+from .transforms import BUILTINS, LABELLERS, TRANSFORMS, FromPatsy, State, Transform, truth
 
 Fetch = Callable[[str, bool], pd.Series]
-_MISSING_HANDLERS = {"fillna", "isna", "notna", "isnull", "notnull", "nan_to_num", "isnan"}
+_MISSING_HANDLERS = {"fillna", "isna", "notna", "isnull", "notnull", "nan_to_num", "isnan", "is_na"}
 
 
 def column_of(node: ast.AST) -> str | None:
@@ -33,6 +33,14 @@ def column_of(node: ast.AST) -> str | None:
 
 def called(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
+
+
+def columns_in(node: ast.AST) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for name in map(column_of, ast.walk(node)) if name is not None))
+
+
+def is_logical(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp | ast.UnaryOp) and isinstance(node.op, ast.BitAnd | ast.BitOr | ast.Invert)
 
 
 def rewritten(code: str, rewrite: Callable[[Any], ast.AST | str | None]) -> ast.expr:
@@ -58,9 +66,12 @@ class Expression:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
 
     def text(self, spell: Callable[[str], str]) -> str:
-        return ast.unparse(
-            rewritten(self.code, lambda node: None if (name := column_of(node)) is None else spell(name))
-        )
+        def rewrite(node: ast.AST) -> str | None:
+            if (name := column_of(node)) is not None:
+                return spell(name)
+            return "is.na" if isinstance(node, ast.Name) and node.id == "is_na" and "is_na" not in self.scope else None
+
+        return ast.unparse(rewritten(self.code, rewrite))
 
     def builtin(self, node: ast.AST) -> str | None:
         """The name of the package's own function that this node calls, if it calls one."""
@@ -78,18 +89,44 @@ class Expression:
         return ast.parse(self.code, mode="eval").body
 
     @lazy
-    def handles_missing(self) -> bool:
-        return any(getattr(node, "attr", None) in _MISSING_HANDLERS for node in ast.walk(self.tree))
+    def optional(self) -> frozenset[str]:
+        """The columns whose missing values it handles itself."""
+
+        def handles(node: ast.AST) -> bool:
+            if not isinstance(node, ast.Call):
+                return False
+            name = getattr(node.func, "attr", called(node))
+            if name in ("ifelse", "where") and node.args:
+                return any(map(handles, ast.walk(node.args[0])))
+            return name in _MISSING_HANDLERS
+
+        return frozenset(name for node in ast.walk(self.tree) if handles(node) for name in columns_in(node))
+
+    @lazy
+    def cuts(self) -> bool:
+        """Whether it sorts values into intervals, outside which they are missing."""
+        return any(self.builtin(node) == "cut" for node in ast.walk(self.tree))
+
+    @lazy
+    def uses_order(self) -> bool:
+        ordering = ast.Lt | ast.LtE | ast.Gt | ast.GtE
+        return any(isinstance(node, ordering) or getattr(node, "attr", "") == "cat" for node in ast.walk(self.tree))
+
+    def reads_through(self, accessor: str) -> set[str | None]:
+        """The columns that it reads as in ``t.dt`` or ``g.str``."""
+        nodes = ast.walk(self.tree)
+        return {column_of(node.value) for node in nodes if isinstance(node, ast.Attribute) and node.attr == accessor}
 
     @lazy
     def computes(self) -> bool:
         """Whether it does arithmetic on its columns, and does not just label, compare or parse them."""
         plain = not any(
             isinstance(node, ast.Compare)
+            or self.builtin(node) == "is_na"
             or (column_of(getattr(node, "value", node)) and isinstance(node, ast.Attribute))
             for node in ast.walk(self.tree)
         )
-        return plain and self.builtin(self.tree) not in ("C", "factor") and not any(map(callable, self.scope.values()))
+        return plain and self.builtin(self.tree) not in LABELLERS and not any(map(callable, self.scope.values()))
 
     @lazy
     def surely_rowwise(self) -> bool:
@@ -110,10 +147,14 @@ class Expression:
         def rewrite(node: Any) -> ast.AST | None:
             if column_of(node) is not None:
                 node.func.id = "_column"
-            elif isinstance(node, ast.Attribute | ast.Compare) or self.builtin(node) in ("C", "factor"):
+            elif isinstance(node, ast.Attribute | ast.Compare) or self.builtin(node) in LABELLERS:
                 for child in ast.iter_child_nodes(node):  # here a date stays a date; elsewhere it counts days
                     if called(child) == "_column":
                         child.args.append(ast.Constant(True))  # type: ignore[attr-defined]
+            if is_logical(node):
+                for side, operand in ast.iter_fields(node):
+                    if side != "op":
+                        setattr(node, side, ast.Call(ast.Name("_truth", ast.Load()), [operand], []))
             if transform := self.transform(node):
                 depth = 1 + max(getattr(inner, "depth", 0) for inner in ast.walk(node))
                 node.args.insert(0, ast.Constant(len(steps)))
@@ -137,6 +178,7 @@ class Expression:
             **BUILTINS,
             **self.scope,
             **{f"_builtin_{name}": function for name, function in BUILTINS.items()},
+            "_truth": truth,
             "_column": lambda column, as_time=False: fetch(column, as_time),
             "_sketch": lambda i, /, *args, **options: steps[i][0].sketch(*args, **options),
             "_apply": lambda i, /, *args, **options: steps[i][0].apply(self.states[i], *args, **options),
@@ -154,7 +196,7 @@ class Expression:
         if len(shape) not in (1, 2) or shape[0] != n or shape[1:] == (0,):
             raise SelectionError(
                 f"{name} gives values of shape {shape}, where one for each of {n:,} rows is needed. "
-                "Put any outside array in the frame, as a column."
+                "Put any outside array in the frame, as a column; for differences, write diff(x)."
             )
         if len(shape) == 2 and not is_factor:
             return Column("number", guarded(name, lambda: np.asarray(value, dtype=float)))
@@ -166,7 +208,7 @@ class Expression:
 
     def coding(self, name: str) -> tuple[Any, list[Any] | None]:
         """The contrast and levels given to an outermost C() or factor()."""
-        if self.builtin(self.tree) not in ("C", "factor"):
+        if self.builtin(self.tree) not in LABELLERS:
             return None, None
         call: Any = copy.deepcopy(self.tree)
         call.args[0], call.func.id = ast.Constant(None), f"_builtin_{call.func.id}"
@@ -179,6 +221,15 @@ def columns_of(name: str, expressions: Mapping[str, Expression]) -> tuple[str, .
     return expressions[name].columns if name in expressions else (name,)
 
 
+def sources_of(columns: Iterable[str], lags: Mapping[str, Expression]) -> set[str]:
+    """The columns, and all that any lags among them are made from."""
+    found = set(columns)
+    for name in reversed(list(lags)):
+        if name in found:
+            found.update(lags[name].columns)
+    return found
+
+
 def guarded(name: str, compute: Callable[[], Any]) -> Any:
     try:
         with np.errstate(all="ignore"):  # values that are not finite are counted and reported later
@@ -186,102 +237,17 @@ def guarded(name: str, compute: Callable[[], Any]) -> Any:
     except SelectionError:
         raise
     except Exception as error:
+        # Python names the class or lambda that stands behind a function, which the user never wrote.
+        reason = re.sub(r"^[\w.<>]+\(\) ", "its function ", str(error)).rstrip(".")
+        known = [
+            EQUIVALENTS[function] for function in re.findall(r"(?<![\w.])(\w+)\(", name) if function in EQUIVALENTS
+        ]
+        if known:
+            raise SelectionError(f"{name} cannot be computed on a whole column. Write {known[0]}.") from error
         raise SelectionError(
-            f"{name} cannot be computed: {error} ({type(error).__name__}). Check its arguments, and its columns' types."
+            f"{name} cannot be computed: {reason}. Check its arguments, and its columns' types."
         ) from error
 
 
 def _compile(node: ast.expr) -> Any:
     return compile(ast.fix_missing_locations(ast.Expression(node)), "<formula>", "eval")
-
-
-class _Resolver(ast.NodeTransformer):
-    """Decides what each name means: a column, something of the user's, or something built in."""
-
-    def __init__(self, columns: Mapping[str, int], scope: Mapping[str, Any], bound: Container[str]) -> None:
-        self.columns, self.user, self.bound = columns, scope, bound
-        self.used: dict[str, None] = {}
-        self.scope: dict[str, Any] = {}
-
-    def column(self, name: str) -> ast.AST:
-        if name not in self.columns:
-            raise unknown_column(name, list(self.columns))
-        self.used[name] = None
-        return ast.Call(ast.Name("Q", ast.Load()), [ast.Constant(name)], [])
-
-    def capture(self, name: str) -> None:
-        value = self.user[name]
-        mutable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
-        self.scope[name] = copy.copy(value) if mutable else value
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        if node.id in self.bound:
-            return node
-        if node.id not in self.columns:
-            if node.id in self.user:
-                self.capture(node.id)
-                return node
-            if node.id in BUILTINS or hasattr(builtins, node.id):
-                return node
-        return self.column(node.id)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        base: ast.AST = node
-        while isinstance(base, ast.Attribute):
-            base = base.value
-        root = base.id if isinstance(base, ast.Name) else ""
-        if root == "np" and self.user.get("np", np) is np:
-            return node
-        if root and not any(root in names for names in (self.columns, self.user, self.bound, BUILTINS)):
-            raise unknown_column(ast.unparse(node), list(self.columns))
-        return self.generic_visit(node)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = called(node)
-        if name == "Q":
-            if len(node.args) != 1 or node.keywords:
-                raise SelectionError('Q() takes the name of one column, as in Q("Lot Area").')
-            label = node.args[0]
-            given = isinstance(label, ast.Name) and label.id in self.user
-            return self.column(str(self.user[label.id] if given else ast.literal_eval(label)))  # type: ignore[attr-defined]
-        if name is None:
-            return self.generic_visit(node)
-        function = self.user.get(name)
-        # math's functions take no arrays, and patsy's own are replaced by the built-in ones.
-        replaced = name in BUILTINS and str(getattr(function, "__module__", "")).split(".")[0] in (
-            "math",
-            "patsy",
-        )
-        if callable(function) and not replaced:
-            self.capture(name)
-        elif name not in BUILTINS and name not in self.bound and not hasattr(builtins, name):
-            known = [*BUILTINS, *(other for other, value in self.user.items() if callable(value))]
-            raise SelectionError(
-                f"The formula calls {name}(), which is not defined.{did_you_mean(name, known)} "
-                "Define or import it before the call."
-            )
-        node.args = [self.visit(argument) for argument in node.args]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
-        return node
-
-
-def parse_variable(code: str, columns: Mapping[str, int], scope: Mapping[str, Any]) -> str | Expression:
-    """The name of a bare column, or an expression."""
-    try:
-        tree = ast.parse(code.strip(), mode="eval").body
-        bound = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
-        bound |= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        resolver = _Resolver(columns, scope, bound)
-        tree = resolver.visit(tree)
-    except SelectionError:
-        raise
-    except (SyntaxError, ValueError) as error:
-        raise SelectionError(
-            f"{code!r} in the formula is not a column or an expression. Join terms with +, and put a name "
-            "that holds spaces or symbols in backticks, as in `Lot Area`."
-        ) from error
-    if (name := column_of(tree)) is not None:
-        return name
-    if not resolver.used:
-        raise unknown_column(next(iter(resolver.scope), code) if isinstance(tree, ast.Name) else code, list(columns))
-    return Expression(ast.unparse(tree), tuple(resolver.used), resolver.scope)

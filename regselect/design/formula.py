@@ -1,37 +1,22 @@
-"""Expanding a formula into terms, as R would. patsy parses it; `.`, `^` and R's names are added here."""
+"""Expanding a formula into terms, as R would."""
 
-import functools
+import ast
 import itertools
-import keyword
 import math
-import re
-import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from patsy import PatsyError
-from patsy.parse_formula import parse_formula
-
 from ..errors import SelectionError
-from .expression import Expression, columns_of, parse_variable
-from .table import unknown_column
+from .expression import Expression, column_of, columns_in, columns_of, rewritten, sources_of
+from .names import is_plain, spell
+from .syntax import parse_tree
+from .variables import column_node, is_lag, parse_variable
 
 MOST_COLUMNS = 200_000
-# What a written formula puts before a function that a column hides. It is dropped again on reading.
-PATSY_PREFIX, NUMPY_PREFIX = "__import__('patsy').builtins.", "__import__('numpy')."
 
 Term = tuple[str, ...]  # the names of the variables that it multiplies
 _Terms = dict[Term, Term]  # keyed by sorted names, since a:b is b:a
-
-_TOKEN = re.compile(
-    r"""(?P<string>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`(?P<quoted>[^`]*)`|(?P<power>\^)"""
-    r"""|(?P<hidden>__import__\('(?:patsy'\)\.builtins|numpy'\))\.)"""
-    r"""|(?P<name>(?:[\w.]|[^\x00-\x7f\s])+)(?=(?P<after>\s*(?:\(|=(?!=)))?)|(?P<space>\s)""",
-    re.DOTALL,
-)
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE]\d*)?", re.ASCII)
-_OPERATOR_WORDS = {"and", "or", "not", "in", "is", "if", "else", "for", "True", "False", "None"}
 
 
 @dataclass(frozen=True)
@@ -41,18 +26,8 @@ class Formula:
     intercept: bool
     expressions: dict[str, Expression]  # the variables that are not bare columns
     named: set[str]  # the variables that were written out, and not only implied by `.`
-
-
-def is_plain(name: str) -> bool:
-    """Whether Python reads this name as itself."""
-    return name.isidentifier() and not keyword.iskeyword(name) and unicodedata.normalize("NFKC", name) == name
-
-
-def spell(name: str) -> str:
-    """A column's name as one would type it in a formula."""
-    if is_plain(name) or re.fullmatch(r"[A-Za-z][\w]*\.[\w.]*", name):
-        return name
-    return f"`{name}`" if "`" not in name and name.isprintable() else f"Q({name!r})"
+    offsets: tuple[str, ...]  # the variables whose slope is fixed at 1
+    lags: dict[str, Expression]  # columns to add to the frame, in turn, before any row is dropped
 
 
 def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reserved: Collection[str] = ()) -> Formula:
@@ -62,12 +37,13 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
         raise SelectionError(f"The formula must be text, not a {type(text).__name__}. {example}")
     expander = _Expander(columns, scope)
     try:
-        tree = _tree(_to_python(text, columns))
+        tree = parse_tree(text, columns)
         if len(tree.args) != 2:
             raise SelectionError(f"The formula {text!r} has no response. {example}")
         response = expander.response(tree.args[0])
         outcome = set(columns_of(response, expander.expressions))
-        expander.dot = [name for name in columns if name not in outcome and name not in reserved]
+        left_out = {*sources_of(outcome, expander.lags), *reserved}
+        expander.dot = [name for name in columns if name not in left_out]
         terms = list(expander.expand(tree.args[1]).values())
     except RecursionError:
         raise SelectionError("The formula is nested too deeply. Write it with fewer brackets.") from None
@@ -77,57 +53,23 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
             raise SelectionError(
                 f"The response, {response}, is on both sides of the formula. Remove {name} from the right."
             )
-    terms.sort(key=len)
     expressions = {name: value for name, value in expander.expressions.items() if name in used or name == response}
-    return Formula(response, terms, expander.intercept, expressions, expander.named)
+    offsets = tuple(name for name, value in expressions.items() if value.builtin(value.tree) == "offset")
+    if offsets:
+        if response in offsets or any(len(term) > 1 and not set(offsets).isdisjoint(term) for term in terms):
+            raise SelectionError(
+                f"{offsets[0]} has a fixed slope, so it must stand alone. Add it with +, after the rest."
+            )
+        terms = [term for term in terms if term[0] not in offsets]
+    terms.sort(key=len)
+    return Formula(response, terms, expander.intercept, expressions, expander.named, offsets, expander.lags)
 
 
 def parse_terms(text: str, dot: list[str], columns: Mapping[str, int], scope: Mapping[str, Any]) -> list[Term]:
     """The terms of a right-hand side, in which `.` stands for the columns `dot`."""
     expander = _Expander(columns, scope)
     expander.dot = dot
-    return list(expander.expand(_tree(_to_python(text, columns)).args[-1]).values())
-
-
-def _to_python(text: str, columns: Mapping[str, int]) -> str:
-    """Rewrite what Python's tokeniser would misread: backticks, dotted and unusual names, and ^."""
-
-    def rewrite(match: re.Match[str]) -> str:
-        name = match["name"]
-        if match["quoted"] is not None:
-            return f"Q({match['quoted']!r})"
-        if match["hidden"]:
-            return "np." if "numpy" in match["hidden"] else ""
-        if name is None:
-            return "**" if match["power"] else " " if match["space"] else match[0]
-        if _NUMBER.fullmatch(name) or name in _OPERATOR_WORDS or name == ".":
-            return name
-        if name.startswith(".") and text[match.start() - 1 : match.start()] in (")", "]", "`"):
-            return name
-        if match["after"] and name in ("as.factor", "as.numeric"):
-            return "factor" if name == "as.factor" else "I"
-        pieces = name.split(".")
-        for count in range(len(pieces) - bool(match["after"]), 0, -1):
-            head = ".".join(pieces[:count])
-            if head in columns and not is_plain(head):
-                return ".".join([f"Q({head!r})", *pieces[count:]])
-        if unicodedata.normalize("NFKC", name) != name:
-            raise unknown_column(name, list(columns))
-        return name
-
-    return _TOKEN.sub(rewrite, text)
-
-
-@functools.lru_cache(maxsize=32)
-def _tree(code: str) -> Any:
-    try:
-        return parse_formula(code)
-    except Exception as error:  # Python's tokeniser raises several kinds, which differ between versions
-        reason = error.message if isinstance(error, PatsyError) else "it has an unfinished quote or bracket"
-        raise SelectionError(
-            f"The formula cannot be read: {reason}. Check its brackets and operators, and put a name that "
-            "holds spaces or symbols in backticks, as in `Lot Area`."
-        ) from error
+    return list(expander.expand(parse_tree(text, columns).args[-1]).values())
 
 
 def too_many_columns(count: float) -> SelectionError:
@@ -143,6 +85,7 @@ class _Expander:
         self.dot: list[str] = []
         self.intercept = True
         self.expressions: dict[str, Expression] = {}
+        self.lags: dict[str, Expression] = {}
         self.named: set[str] = set()
 
     def variable(self, code: str) -> str:
@@ -151,10 +94,30 @@ class _Expander:
         variable = parse_variable(code, self.columns, self.scope)
         if isinstance(variable, str):
             return variable
-        name = variable.text(spell)
+
+        expression = variable
+
+        def set_apart(node: ast.AST) -> ast.AST | None:
+            if not is_lag(node, expression):
+                return None
+            lag = Expression(ast.unparse(node), columns_in(node), expression.scope)
+            if lag.program[1]:
+                raise SelectionError(f"{self.name(lag)} lags a transform. Transform the lag, as in center(lag(x)).")
+            self.lags[self.name(lag)] = lag
+            return column_node(self.name(lag))
+
+        tree = rewritten(variable.code, set_apart)
+        if (lagged := column_of(tree)) is not None:
+            return lagged
+        if self.lags:
+            variable = replace(variable, code=ast.unparse(tree), columns=columns_in(tree))
+        self.expressions[self.name(variable)] = variable
+        return self.name(variable)
+
+    def name(self, expression: Expression) -> str:
+        name = expression.text(lambda column: column if column in self.lags else spell(column))
         while name in self.columns:
             name = f"I({name})"
-        self.expressions[name] = variable
         return name
 
     def response(self, node: Any) -> str:
@@ -187,7 +150,15 @@ class _Expander:
             raise SelectionError("0 and 1 stand for the intercept, which cannot interact. Put arithmetic inside I().")
         left = self.expand(node.args[0])
         if node.type == "**":
-            return _power(left, node.args[1])
+            terms = _power(left, node.args[1])
+            single = node.args[0].type == "PYTHON_EXPR" and node.args[0].token.extra != "."
+            if single and node.args[1].type != "ONE":
+                name = next(iter(left))[0]
+                power = f"{name if name in self.expressions | self.lags else spell(name)}^{node.args[1].token.extra}"
+                raise SelectionError(
+                    f"{power} crosses {name} with itself, which changes nothing. For a power, write I({power})."
+                )
+            return terms
         right = self.expand(node.args[1])
         if node.type == "/":  # nesting: a / b is a + a:b
             whole = tuple(dict.fromkeys(itertools.chain.from_iterable(left.values())))

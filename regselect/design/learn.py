@@ -2,24 +2,24 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import pandas as pd
 
 from ..errors import SelectionError, count, listing
+from ..memory import check_memory
 from . import census
 from .builder import Coding
 from .census import Profile, Profiles, Tally
-from .columns import FACTOR_KINDS, label_key
+from .columns import FACTOR_KINDS, label_key, read_iso_dates, utc_offsets
 from .encoding import MISSING_LEVEL, Encoding
+from .expression import columns_of
 from .formula import Formula, Term
 from .reader import Reader, not_finite
 from .table import LARGEST, Table
-from .text import is_identifier, text_kind
-from .transforms import BUILTINS
-
-MOST_LEVELS = 5_000
+from .text import extra_header, is_identifier, spelling_variants, text_kind
+from .transforms import BUILTINS, MOST_LEVELS
 
 
 class Source(Protocol):
@@ -44,41 +44,48 @@ class Learned:
     notes: list[str]
 
 
-def learn(formula: Formula, source: Source, schema: Table, weights: str | None, missing: str | None) -> Learned:
+def learn(
+    formula: Formula, source: Source, schema: Table, weights: str | None, missing: str | None, among_numbers: bool
+) -> Learned:
     """`schema` gives the columns' names and types. Only `source` is asked about their values."""
     indicate, response = missing == "indicator", formula.response
-    reader = Reader({}, formula.expressions, (), weights)
-    variables = _variables(formula.terms)
-    used = _columns(reader, [*variables, response])
+    outcomes = [response, *formula.offsets]
+    used = _variables([columns_of(name, formula.expressions) for name in _variables([*formula.terms, tuple(outcomes)])])
     raw: Profiles = source.ask(census.profile_columns, used)
     if not raw.n:
         raise SelectionError("The data have no rows. Check the filter or the file that they came from.")
-    aside = _unusable_columns(formula, variables, raw, indicate)
-    terms = _without(formula.terms, aside)
-    variables = _variables(terms) if aside else variables
-    reader = _reader(formula, variables, raw, weights, indicate)
-
-    gappy = used if len(raw.of) == len(used) and all(profile.missing for profile in raw.of.values()) else None
-    tally: Tally = source.ask(census.tally_rows, reader, response, gappy)
-    notes = _account(tally, raw.n, response, missing)
-    for depth in sorted({at for expression in reader.expressions.values() for _, at, _ in expression.program[1]}):
-        states = source.ask(census.sketch_transforms, reader, depth, finish=census.learn_transforms)
-        for (name, i), state in states.items():
-            reader = reader.amended(name, states={**reader.expressions[name].states, i: state})
+    aside = _unusable_columns(formula, raw, indicate)
+    kinds, problems = _read_text(formula, aside, raw, among_numbers)
+    variables = _variables(_without(formula.terms, aside))
+    if problems:
+        infinite = [name for name in variables if name in raw.of and raw.of[name].undefined]
+        _refuse([*problems, *(str(not_finite(x, raw.of[x].undefined)) for x in infinite)], extra_header(raw.of))
+    reader = _reader(formula, variables, raw, kinds, weights, indicate)
 
     bare = [name for name in [*variables, response] if name not in reader.expressions]
-    if sum(tally.kept) == raw.n and not reader.expressions and not indicate and "boxed" not in reader.kinds.values():
-        wanted = set(bare)  # the variables are the columns, on the same rows
-        seen = Profiles(raw.n, {name: profile for name, profile in raw.of.items() if name in wanted})
-    else:
-        seen = source.ask(census.profile_variables, reader, bare, indicate)
-    _check_response(response, seen.of.get(response, Profile()))
+    gappy = used if len(raw.of) == len(used) and all(profile.missing for profile in raw.of.values()) else None
+    while True:
+        tally: Tally = source.ask(census.tally_rows, reader, response, gappy)
+        notes = _account(tally, raw.n, response, missing)
+        reader = _with_transforms(reader, source)
+        converted = reader.variants or any(raw.of[name].kind != kind for name, kind in reader.kinds.items())
+        if sum(tally.kept) == raw.n and not reader.expressions and not indicate and not converted:
+            wanted = set(bare)  # the variables are the columns, on the same rows
+            seen = Profiles(raw.n, {name: profile for name, profile in raw.of.items() if name in wanted})
+        else:
+            seen = source.ask(census.profile_variables, reader, bare, indicate)
+        # Only now is it known where a variable is missing though its columns are not, as beyond the breaks of cut().
+        gaps = [name for name, x in seen.of.items() if x.kind and x.missing > x.undefined]
+        if not (gaps := [name for name in gaps if name not in reader.required and (name in outcomes or not indicate)]):
+            break
+        reader = replace(reader, required=(*reader.required, *gaps))
+
+    _refuse([problem for name, profile in seen.of.items() if (problem := _problem(name, profile, formula))])
     codings = {}
     for name, profile in seen.of.items():
-        _check_values(name, profile)
         if name in reader.expressions and not profile.rowwise:
             reader = reader.amended(name, rowwise=False)
-        if name == response:
+        if name in outcomes:
             continue
         if reason := _uninformative(profile, formula.intercept, indicate):
             aside[name] = reason
@@ -89,19 +96,39 @@ def learn(formula: Formula, source: Source, schema: Table, weights: str | None, 
         notes.append(
             f"Missing values are marked by an indicator in {count(len(marked), 'variable')}: {listing(marked)}."
         )
+    for name, variants in reader.variants.items():
+        notes.append(f"In {name}, read {listing([f'{label!r} as {usual!r}' for label, usual in variants.items()], 3)}.")
     for reason in dict.fromkeys(aside.values()):
         notes.append(f"Set aside as {reason}: {listing([name for name in aside if aside[name] == reason])}.")
-    spelling = _spelling(schema, reader, raw, seen, response)
-    encoding = Encoding(response, _without(terms, aside), formula.intercept, reader, codings, spelling)
+    spelling, terms = _spelling(schema, reader, raw, seen, response), _without(formula.terms, aside)
+    encoding = Encoding(response, terms, formula.intercept, reader, codings, spelling, formula.offsets)
+    n, p = sum(tally.kept), int(encoding.starts[-1])
+    check_memory(
+        8.0 * p * (2 * max(tally.kept) + 2 * min(n, p)),
+        f"A design of {n:,} rows and {p:,} columns",
+        "Use fewer interactions or levels, or a Dask frame with small partitions.",
+    )
     return Learned(encoding, tally.kept, frozenset(aside), notes)
+
+
+def _refuse(problems: list[str], cause: str = "") -> None:
+    """One error for all the columns that need mending."""
+    if len(problems) > 1:
+        problems = [f"{len(problems):,} columns need mending.", *(f"- {problem}" for problem in problems)]
+    if problems:
+        raise SelectionError("\n".join(filter(None, [cause, *problems])))
+
+
+def _with_transforms(reader: Reader, source: Source) -> Reader:
+    for depth in sorted({at for expression in reader.expressions.values() for _, at, _ in expression.program[1]}):
+        states = source.ask(census.sketch_transforms, reader, depth, finish=census.learn_transforms)
+        for (name, i), state in states.items():
+            reader = reader.amended(name, states={**reader.expressions[name].states, i: state})
+    return reader
 
 
 def _variables(terms: list[Term]) -> list[str]:
     return list(dict.fromkeys(itertools.chain.from_iterable(terms)))
-
-
-def _columns(reader: Reader, variables: list[str]) -> list[str]:
-    return _variables([reader.columns_of(name) for name in variables]) if reader.expressions else variables
 
 
 def _without(terms: list[Term], aside: dict[str, str]) -> list[Term]:
@@ -115,9 +142,9 @@ def _uninformative(profile: Profile, intercept: bool, indicate: bool) -> str | N
     return None if profile.varies or stands_for_intercept or (indicate and profile.missing) else "constant"
 
 
-def _unusable_columns(formula: Formula, variables: list[str], raw: Profiles, indicate: bool) -> dict[str, str]:
+def _unusable_columns(formula: Formula, raw: Profiles, indicate: bool) -> dict[str, str]:
     """The variables to set aside before any row is dropped, so that their gaps cost no rows."""
-    aside, bare = {}, set(variables) if raw.of else set()
+    aside, bare = {}, set(_variables(formula.terms)) if raw.of else set()
     for name, profile in raw.of.items():
         if name not in bare:
             continue
@@ -125,46 +152,73 @@ def _unusable_columns(formula: Formula, variables: list[str], raw: Profiles, ind
             aside[name] = reason
         elif name in formula.named:
             continue
+        elif is_identifier(name, profile):
+            aside[name] = "text that differs in nearly every row"
         elif profile.row_number:
             aside[name] = "a saved row number"
-        elif is_identifier(profile.counts) and (
-            profile.kind != "text" or text_kind(name, profile.counts, True) == "text"
-        ):
-            aside[name] = "text that differs in nearly every row"
     for name, expression in formula.expressions.items():
-        empty = any(column in raw.of and raw.of[column].kind is None for column in expression.columns)
-        if empty and name != formula.response and not expression.handles_missing:
+        needed = set(expression.columns) - expression.optional
+        empty = any(column in raw.of and raw.of[column].kind is None for column in needed)
+        if empty and name not in (formula.response, *formula.offsets):
             aside[name] = "empty"
     return aside
 
 
-def _reader(formula: Formula, variables: list[str], raw: Profiles, weights: str | None, indicate: bool) -> Reader:
-    wanted = {*variables, formula.response}
+def _read_text(
+    formula: Formula, aside: dict[str, str], raw: Profiles, among_numbers: bool
+) -> tuple[dict[str, str], list[str]]:
+    """What each text column holds, and the problems with those that are ambiguous. It may add to `aside`."""
+    texts = {name: profile for name, profile in raw.of.items() if profile.kind == "text"}
+    variables = set(_variables(_without(formula.terms, aside))) if texts else set()
+    expressions = [x for name, x in formula.expressions.items() if name not in aside]
+    # Inside an expression, text is the user's to interpret, unless it is plainly used as a number or a date.
+    read = {column for expression in expressions for column in expression.columns}
+    timed = {column for expression in expressions for column in expression.reads_through("dt")}
+    computed = {formula.response, *timed, *(column for x in expressions if x.computes for column in x.columns)}
+    kinds, problems = {}, []
+    for name in (name for name in texts if name in variables or name in computed):
+        try:
+            kinds[name] = text_kind(name, texts[name].counts, name not in computed, among_numbers)
+            if name == formula.response and kinds[name] == "text":
+                problems.append(_problem(name, texts[name], formula))
+            if name in timed and len(utc_offsets(texts[name].counts)) > 1:
+                problems.append(
+                    f"{name!r} has times with several offsets from UTC, so its time zone is not known. Convert it "
+                    f'with pandas.to_datetime(data[{name!r}], utc=True).dt.tz_convert("Europe/Paris"), for one.'
+                )
+        except SelectionError as error:
+            if name in read and name not in computed and name not in formula.named:
+                aside[name] = "text that another term reads"
+            else:
+                problems.append(str(error))
+    return kinds, problems
+
+
+def _reader(
+    formula: Formula, variables: list[str], raw: Profiles, texts: dict[str, str], weights: str | None, indicate: bool
+) -> Reader:
+    outcomes = {formula.response, *formula.offsets}
+    wanted = {*variables, *outcomes}
     expressions = {name: expression for name, expression in formula.expressions.items() if name in wanted}
     inner = {column for expression in expressions.values() for column in expression.columns}
-    # Inside an expression, text is the user's to interpret, unless it is plainly used as a number.
-    computed = {c for e in expressions.values() if e.computes for c in e.columns}
     strict = {
-        c
-        for name, e in expressions.items()
-        if not e.handles_missing and (not indicate or name == formula.response)
-        for c in e.columns
+        column
+        for name in (outcomes if indicate else wanted)
+        for column in (set(expressions[name].columns) - expressions[name].optional if name in expressions else [name])
     }
-    kinds, required = {}, []
-    for name, profile in raw.of.items():
-        if name in wanted or name in inner:
-            judged = profile.kind == "text" and (name in wanted or name in computed)
-            kinds[name] = text_kind(name, profile.counts, False) if judged else profile.kind or "number"
-        if profile.missing and (name in strict or name == formula.response or (name in wanted and not indicate)):
-            required.append(name)
+    profiles = {name: profile for name, profile in raw.of.items() if name in wanted or name in inner}
+    kinds = {name: texts.get(name, x.kind) for name, x in profiles.items() if x.kind not in (None, "number")}
+    required = [name for name, profile in profiles.items() if profile.missing and name in strict]
     if weights is not None and weights not in required:
         required.append(weights)
-    return Reader(
-        {name: kind for name, kind in kinds.items() if kind != "number"},
-        expressions,
-        tuple(required),
-        weights,
-    )
+    orders = {name: tuple(x.order) for name, x in profiles.items() if x.order and name in inner}
+    zones = {
+        name: read_iso_dates(list(profiles[name].counts), name).zone if name in texts else profiles[name].zone
+        for name, kind in kinds.items()
+        if kind == "date"
+    }
+    variants = {x: found for x in texts if kinds.get(x) == "text" and (found := spelling_variants(profiles[x].counts))}
+    return Reader(kinds, expressions, tuple(required), weights, formula.lags, orders, variants, zones)  # type: ignore[arg-type]
 
 
 def _account(tally: Tally, n: int, response: str, missing: str | None) -> list[str]:
@@ -197,31 +251,28 @@ def _account(tally: Tally, n: int, response: str, missing: str | None) -> list[s
     return notes
 
 
-def _check_response(name: str, profile: Profile) -> None:
-    if profile.kind in ("text", "category"):
-        raise SelectionError(
-            f"The response, {name}, is not numeric: it has levels such as {profile.first!r}. Linear regression "
-            "needs numbers: convert it with pandas.to_numeric, or code it as 0 and 1."
-        )
-    if profile.width > 1:
-        raise SelectionError(f"The response, {name}, has {profile.width} columns. Select for one response at a time.")
-    if not profile.varies and not profile.undefined:
-        raise SelectionError(
-            f"The response, {name}, is the same in every row used, so nothing explains it. Check the column."
-        )
-
-
-def _check_values(name: str, profile: Profile) -> None:
+def _problem(name: str, profile: Profile, formula: Formula) -> str:
+    """What makes a variable unusable, if anything does."""
+    if name == formula.response or name in formula.offsets:
+        role = f"The {'response' if name == formula.response else 'offset'}, {name},"
+        if profile.kind in ("text", "category"):
+            return (
+                f"{role} is not numeric: it has levels such as {profile.first!r}. Linear regression needs numbers: "
+                "code it as 0 and 1, or, if it holds numbers, convert it with .astype(float)."
+            )
+        if profile.width > 1:
+            return f"{role} has {profile.width} columns. Use one at a time."
+        if name == formula.response and not profile.varies and not profile.undefined:
+            return f"{role} is the same in every row used, so nothing explains it. Check the column."
     if profile.undefined:
-        raise not_finite(name, profile.undefined)
+        return str(not_finite(name, profile.undefined))
     if profile.largest and not 1 / LARGEST <= profile.largest <= LARGEST:
-        raise SelectionError(
+        return (
             f"The largest value of {name} is {profile.largest:.3g}, outside {1 / LARGEST:g} to {LARGEST:g}. Rescale it."
         )
     if len(profile.counts) > MOST_LEVELS:
-        raise SelectionError(
-            f"{name} has over {MOST_LEVELS:,} levels, the limit for a factor. Merge rare levels, or leave it out."
-        )
+        return f"{name} has over {MOST_LEVELS:,} levels, the limit for a factor. Merge rare levels, or leave it out."
+    return ""
 
 
 def _coding(name: str, profile: Profile, n: int, reader: Reader) -> Coding | None:
@@ -235,7 +286,9 @@ def _coding(name: str, profile: Profile, n: int, reader: Reader) -> Coding | Non
     levels = [label for label in order if label in profile.counts]
     if profile.missing and MISSING_LEVEL not in levels:
         levels.append(MISSING_LEVEL)
-    return Coding(tuple(levels), 1, () if profile.missing else None)
+    counts = [profile.counts[label] + profile.missing * (label == MISSING_LEVEL) for label in levels]
+    lost = sorted(profile.lost.difference(levels), key=label_key)
+    return Coding(tuple(levels), 1, () if profile.missing else None, tuple(counts), tuple(lost))
 
 
 def _spelling(schema: Table, reader: Reader, raw: Profiles, seen: Profiles, response: str) -> dict[str, Any]:
@@ -244,6 +297,10 @@ def _spelling(schema: Table, reader: Reader, raw: Profiles, seen: Profiles, resp
     casts.update(
         {name: "tidied" for name, kind in reader.kinds.items() if kind in FACTOR_KINDS and raw.of[name].tidied}
     )
+    for name in reader.zones:
+        dtype = schema.arrays[schema.position[name]].dtype
+        if isinstance(dtype, pd.PeriodDtype) or dtype.kind != "M":
+            casts[name] = "period" if isinstance(dtype, pd.PeriodDtype) else "text date"
     for name in reader.kinds.keys() - casts.keys():
         if getattr(schema.arrays[schema.position[name]].dtype, "na_value", None) is pd.NA:  # patsy refuses these
             casts[name] = "nullable"

@@ -9,9 +9,10 @@ import pandas as pd
 
 from .. import work
 from ..arrays import Bools, Floats, Ints, lazy
-from ..errors import SelectionError, did_you_mean, listing
+from ..errors import SelectionError
 from ..kernels.rows import gather
 from .columns import Column, read_column
+from .names import unknown_column
 
 BLOCK_ROWS = 4096
 LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
@@ -35,20 +36,23 @@ def to_frame(data: Any) -> pd.DataFrame:
 
 
 def _from_polars(series: Any) -> Any:
-    if type(series.dtype).__name__ == "Enum":
-        return pd.Categorical(series.to_list(), series.dtype.categories.to_list())
-    return series.to_list() if series.dtype.is_nested() else series.to_numpy()
+    kind = type(series.dtype).__name__
+    if kind in ("Enum", "Categorical"):
+        return pd.Categorical(series.to_list(), series.dtype.categories.to_list() if kind == "Enum" else None)
+    if zone := getattr(series.dtype, "time_zone", None):
+        return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone)
+    return series.to_list() if series.dtype.is_nested() or kind == "Int128" else series.to_numpy()
 
 
-def unknown_column(name: str, known: Sequence[str]) -> SelectionError:
-    message = f"The data have no column {name!r}."
-    if any(name in other and any(mark in other for mark in ";\t|") for other in known):
-        hint = " One column's name holds several: pass the right sep= when reading the file."
-    elif known and 2 * sum(other.startswith("Unnamed: ") for other in known) >= len(known):
-        hint = " Most columns have no name: pass the right header= or skiprows= when reading the file."
-    else:
-        hint = did_you_mean(name, known) or f" They have {listing([repr(other) for other in known])}."
-    return SelectionError(message + hint)
+def to_rows(data: Any) -> pd.DataFrame:
+    """As `to_frame`, but also of one row, or a list of rows. A Series on an index of numbers may be a column."""
+    if isinstance(data, pd.Series):
+        is_column = isinstance(data.name, str) and data.index.inferred_type != "string"
+        return data.to_frame() if is_column else pd.DataFrame([data.to_dict()], [data.name or 0])
+    if isinstance(data, Mapping) and data and all(map(pd.api.types.is_scalar, data.values())):
+        data = [data]
+    is_rows = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    return pd.DataFrame(data) if is_rows else to_frame(data)
 
 
 class Table:
@@ -74,6 +78,10 @@ class Table:
     def numeric(self) -> Bools:
         """Which columns have a plain NumPy number type."""
         return np.array([type(array) is np.ndarray and array.dtype.kind in "iuf" for array in self.arrays], dtype=bool)
+
+    def extended(self, columns: Mapping[str, Any]) -> "Table":
+        """The table with more columns, which are arrays."""
+        return Table(pd.concat([self.frame, pd.DataFrame(columns, self.frame.index)], axis=1)) if columns else self
 
     def positions(self, names: Sequence[str]) -> Ints:
         if self.repeated and (clash := sorted(self.repeated.intersection(names))):

@@ -4,16 +4,22 @@ A stateful transform learns from the training rows in three steps, so that parti
 on their own: `sketch` a block of rows, `learn` a state of plain values from all sketches, and `apply` it.
 """
 
+import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import patsy.builtins
-from scipy.interpolate import BSpline
+from scipy.interpolate import BSpline, CubicSpline
 from scipy.linalg import eigh_tridiagonal
 
 from ..arrays import Floats
+from ..memory import check_memory
 
+MOST_LEVELS = 5_000
 State = dict[str, Any]
 
 
@@ -37,10 +43,89 @@ class Center:
         return x - state["mean"]
 
 
-class Standardize(Center):
-    def apply(self, state: State, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
-        spread = np.sqrt(state["squares"] / (state["n"] - ddof)) if rescale else 1.0
-        return (x - state["mean"] * center) / spread
+class Standardize:
+    """As in R, `center` and `scale` may each be a switch or the number itself."""
+
+    def sketch(self, x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, scale: Any = None) -> Any:
+        return Center().sketch(x), center, rescale if scale is None else scale, ddof
+
+    def learn(self, sketches: list[Any]) -> State:
+        moments, (center, scale, ddof) = Center().learn([sketch[0] for sketch in sketches]), sketches[0][1:]
+        shift = moments["mean"] * center if isinstance(center, bool) else center
+        spread = np.sqrt(moments["squares"] / (moments["n"] - ddof)) if scale is True else scale or 1.0
+        return {"shift": np.asarray(shift).tolist(), "spread": np.asarray(spread).tolist()}
+
+    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+        return (x - np.asarray(state["shift"])) / np.asarray(state["spread"])
+
+
+class Cut:
+    """R's intervals. A count of breaks spans the training values, and its end intervals take any beyond them."""
+
+    def sketch(self, x: Any, breaks: Any, labels: Any = None, include_lowest: bool = False, right: bool = True) -> Any:
+        if np.ndim(breaks) == 0 and not (breaks == int(breaks) and 2 <= breaks <= MOST_LEVELS):
+            raise ValueError(f"a number of intervals must be a whole number from 2 to {MOST_LEVELS:,}")
+        return float(np.min(x)), float(np.max(x)), breaks, labels, {"include_lowest": include_lowest, "right": right}
+
+    def learn(self, sketches: list[Any]) -> State:
+        low, high = min(sketch[0] for sketch in sketches), max(sketch[1] for sketch in sketches)
+        breaks, labels, sides = sketches[0][2:]
+        if np.ndim(breaks):
+            shown = bins = np.sort(np.asarray(breaks, dtype=float)).tolist()
+        else:
+            inner, margin = np.linspace(low, high, int(breaks) + 1)[1:-1].tolist(), (high - low) / 1000
+            shown, bins = [low - margin, *inner, high + margin], [-np.inf, *inner, np.inf]
+        if labels is None:
+            digits = next((d for d in range(3, 17) if len({f"{x:.{d}g}" for x in shown}) == len(shown)), 17)
+            opening, closing = "(]" if sides["right"] else "[)"
+            labels = [f"{opening}{a:.{digits}g},{b:.{digits}g}{closing}" for a, b in itertools.pairwise(shown)]
+            labels = [label.replace("inf", "Inf") for label in labels]
+            if sides["include_lowest"]:
+                labels[0], labels[-1] = "[" + labels[0][1:], labels[-1][:-1] + "]"
+        if sides["include_lowest"]:  # the closed end is moved out by the least amount
+            bins = [*bins]
+            end = 0 if sides["right"] else -1
+            bins[end] = float(np.nextafter(bins[end], -np.inf if sides["right"] else np.inf))
+        return {"bins": bins, "labels": labels and list(labels), "right": bool(sides["right"])}
+
+    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+        codes = pd.cut(np.asarray(x, dtype=float), **state)
+        return codes + 1 if state["labels"] is False else codes
+
+
+class NaturalSplines:
+    """R's ns(): cubic between the boundary knots, and straight beyond them. The state is its values at the knots."""
+
+    def sketch(
+        self, x: Any, df: Any = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None
+    ) -> Any:
+        _check_spline_size([x], df)
+        return np.asarray(x, dtype=float), df, knots, int(intercept), Boundary_knots
+
+    def learn(self, sketches: list[Any]) -> State:
+        x, (df, inner, intercept, ends) = np.concatenate([sketch[0] for sketch in sketches]), sketches[0][1:]
+        low, high = (x.min(), x.max()) if ends is None else sorted(ends)
+        if inner is None:
+            shares = np.linspace(0, 1, max(int(df or 1) - intercept, 1) + 1)[1:-1]
+            inner = np.quantile(x[(x >= low) & (x <= high)], shares)
+        knots = np.unique(np.append(inner, [low, high]))
+        if not low == knots[0] < knots[-1] == high:
+            raise ValueError("the knots of ns() must lie between two different boundary knots")
+        basis = BSpline(np.pad(knots, 3, "edge"), np.eye(len(knots) + 2)[:, 1 - intercept :], 3)
+        straight = np.linalg.qr(basis([low, high], nu=2).T, "complete")[0][:, 2:]
+        return {"knots": knots, "values": basis(knots) @ straight}
+
+    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+        x, spline = np.asarray(x, dtype=float), CubicSpline(state["knots"], state["values"], bc_type="natural")
+        within = np.clip(x, state["knots"][0], state["knots"][-1])
+        return spline(within) + (x - within)[:, None] * spline(within, 1)
+
+
+def _check_spline_size(args: Sequence[Any], df: Any) -> None:
+    """`df` is a number of columns. Without one, the arguments are bases that are to be multiplied."""
+    columns = float(df) if np.isscalar(df) else math.prod(np.shape(x)[1] for x in args if np.ndim(x) == 2)  # type: ignore[arg-type]
+    size = 3 * 8 * columns * (np.shape(args[0])[0] + columns)
+    check_memory(size, f"A spline of {columns:,.0f} columns", "Give it fewer degrees of freedom.")
 
 
 class Poly:
@@ -106,6 +191,8 @@ class FromPatsy:
     function: Any
 
     def sketch(self, *args: Any, **options: Any) -> Any:
+        if self.function.__module__.startswith("patsy"):
+            _check_spline_size(args, options.get("df", args[1] if len(args) > 1 else None))
         return args, options
 
     def learn(self, sketches: list[Any]) -> State:
@@ -148,11 +235,31 @@ def log(x: Any, base: float | None = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+def lag(x: Any, n: int = 1) -> Any:
+    if n < 1:
+        raise ValueError("a lag counts rows back, from 1; for a later row, write x.shift(-1)")
+    return pd.Series(x).shift(n)
+
+
+def relevel(x: Any, ref: Any) -> Any:
+    return patsy.builtins.C(x, patsy.builtins.Treatment(ref))
+
+
+def truth(x: Any) -> Any:
+    """An operand of &, | or !. As in R, a number is true unless it is zero."""
+    values = np.asarray(x)
+    if values.dtype.kind == "O" and pd.api.types.infer_dtype(values.ravel()) != "boolean":
+        raise ValueError("&, | and ! need conditions, such as g == 'a', and not labels")
+    return x if values.dtype.kind in "biu" else values.astype(bool)
+
+
 TRANSFORMS: dict[str, Any] = {
     "center": Center(),
     "standardize": Standardize(),
     "scale": Standardize(),
     "poly": Poly(),
+    "cut": Cut(),
+    "ns": NaturalSplines(),
     "bs": Splines(patsy.builtins.bs),
     **{name: FromPatsy(getattr(patsy.builtins, name)) for name in ("cr", "cc", "te")},
 }
@@ -162,13 +269,19 @@ NUMPY_NAMES = {
     **{name: name for name in ("sin", "cos", "tan", "tanh")},
     **{"ceiling": "ceil", "ifelse": "where", "pmin": "minimum", "pmax": "maximum"},
 }
-CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi}
+CONSTANTS = {"TRUE": True, "FALSE": False, "T": True, "F": False, "pi": np.pi, "Inf": np.inf}
+LABELLERS = ("C", "factor", "relevel")
 BUILTINS: dict[str, Any] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__ if name != "Q"},
     **{name: getattr(np, theirs) for name, theirs in NUMPY_NAMES.items()},
     **CONSTANTS,
     "log": log,
-    "poly": TRANSFORMS["poly"],
+    **{name: TRANSFORMS[name].apply for name in ("poly", "cut", "ns")},
+    "lag": lag,
+    "diff": lambda x, lag=1: pd.Series(x).diff(lag),
+    "is_na": pd.isna,
+    "offset": lambda x: x,
+    "relevel": relevel,
     "factor": lambda x, levels=None: patsy.builtins.C(x, levels=levels),
     "c": lambda *values: list(values),
     "np": np,

@@ -19,17 +19,12 @@ def make_terms(encoding: Encoding, included: list[Term | str], split: bool) -> T
     parts: list[tuple[Hashable, ...]] = list(encoding.terms)
     if split:
         names, owners, parts, edges = [], [], [], list[int]()
-        for t, term in enumerate(encoding.terms):
+        for t in range(len(encoding.terms)):
             first = int(encoding.starts[t])
-            if any(encoding.coding(name).levels for name in term):
-                keys = [
-                    tuple((x.variable, x.suffix) if x.contrast is not None else x.variable for x in pieces)
-                    for pieces in encoding.pieces(t)
-                ]
-                names += encoding.column_names[first : first + len(keys)]
-            else:
-                keys = [term]
-                names.append(encoding.term_names[t])
+            keys: list[tuple[Hashable, ...]] = [
+                tuple((x.variable, x.suffix) for x in pieces) for pieces in encoding.pieces(t)
+            ]
+            names += encoding.column_names[first : first + len(keys)]
             edges += range(first, first + len(keys))
             owners += [t] * len(keys)
             parts += keys
@@ -51,7 +46,7 @@ def make_terms(encoding: Encoding, included: list[Term | str], split: bool) -> T
                 )
     needs = _hierarchy(parts)
     forced[needs[forced[needs[:, 0]], 1]] = True
-    return Terms(names, starts, needs, forced, encoding.intercept)
+    return Terms(names, starts, needs, forced, encoding.intercept, encoding.levels, split)
 
 
 def read_include(

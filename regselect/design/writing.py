@@ -10,19 +10,22 @@ from ..arrays import Bools
 from ..terms import Terms, owners
 from .builder import Piece
 from .encoding import MISSING_LEVEL, Encoding
-from .expression import called, column_of, rewritten
-from .formula import NUMPY_PREFIX, PATSY_PREFIX, is_plain, spell
-from .transforms import CONSTANTS, NUMPY_NAMES, Poly, State
+from .expression import Expression, called, column_of, is_logical, rewritten
+from .names import is_plain, spell
+from .syntax import NUMPY_PREFIX, PATSY_PREFIX
+from .transforms import CONSTANTS, LABELLERS, NUMPY_NAMES, Poly, State
+
+PANDAS = "__import__('pandas')."
+_LOGIC = {ast.BitAnd: "logical_and", ast.BitOr: "logical_or", ast.Invert: "logical_not"}
 
 
 def readable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     def typed(name: str) -> str:
-        return name if name in encoding.reader.expressions else spell(name)
+        return name if name in encoding.reader.expressions or name in encoding.reader.lags else spell(name)
 
     chosen = members.nonzero()[0].tolist()
-    split = terms.names is not encoding.term_names and terms.names != encoding.term_names
-    parts = [terms.names[t] if split else ":".join(map(typed, encoding.terms[t])) for t in chosen]
-    return _joined(typed(encoding.response), parts, encoding.intercept)
+    parts = [terms.names[t] if terms.split else ":".join(map(typed, encoding.terms[t])) for t in chosen]
+    return _joined(typed(encoding.response), [*parts, *encoding.offsets], encoding.intercept)
 
 
 def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
@@ -31,14 +34,15 @@ def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     for unit in members.nonzero()[0].tolist():
         first = int(terms.starts[unit])
         t = int(owners(encoding.starts, first))
-        if terms.names[unit] == encoding.term_names[t]:
+        if not terms.split or (terms.names[unit] == encoding.term_names[t] and len(encoding.pieces(t)) == 1):
             parts.append(":".join(map(writer.variable, encoding.terms[t])))
         else:
             pieces = encoding.pieces(t)[first - encoding.starts[t]]
             parts.append(f"{writer.function('I')}({' * '.join(map(writer.piece, pieces))})")
     response = writer.variable(encoding.response)
-    if encoding.spelling["boolean_response"]:
-        response = f"{writer.function('I')}(1.0 * {response})"
+    if encoding.spelling["boolean_response"] or encoding.offsets:
+        response = "1.0 * " * encoding.spelling["boolean_response"] + response
+        response = f"{writer.function('I')}({' - '.join([response, *map(writer.variable, encoding.offsets)])})"
     return _joined(response, parts, encoding.intercept)
 
 
@@ -59,17 +63,27 @@ class _Writer:
     def column(self, name: str, as_time: bool = False) -> str:
         plain = is_plain(name) and name not in self.labels and name not in ("Intercept", "np") and name.isascii()
         code = name if plain else f"{self.function('Q')}({self.labels.get(name, name)!r})"
+        if name in self.encoding.reader.lags:
+            code = self.code(self.encoding.reader.lags[name], name)
         cast = self.casts.get(name)
+        if cast == "period":
+            code, cast = f"{code}.astype('M8[ns]')", "date"
+        elif cast == "text date":
+            zone = self.encoding.reader.zones[name]
+            utc = ", utc=True" * (str(zone) == "UTC")
+            code, cast = f"{PANDAS}to_datetime({code}, format='ISO8601'{utc})", "date"
         if cast in ("date", "duration") and not as_time:
             unit = "M8[us]" if cast == "date" else "m8[us]"
             return f"{self.function('I')}({code}.to_numpy('{unit}').astype(float) / 864e8)"
-        return code + {"boxed": ".astype(float)", "tidied": ".str.strip()", "nullable": ".astype(object)"}.get(cast, "")
+        code += {"boxed": ".astype(float)", "tidied": ".str.strip()", "nullable": ".astype(object)"}.get(cast, "")
+        return code + (f".replace({variants})" if (variants := self.encoding.reader.variants.get(name)) else "")
 
     def values(self, name: str) -> str:
         """Code for a variable's values, before missing ones are marked."""
         expression = self.encoding.reader.expressions.get(name)
-        if expression is None:
-            return self.column(name)
+        return self.column(name) if expression is None else self.code(expression, name)
+
+    def code(self, expression: Expression, name: str) -> str:
         numbers = itertools.count()
         spelled: dict[str, str] = {}
 
@@ -83,8 +97,15 @@ class _Writer:
                 and "np" not in expression.scope
             ):
                 return self.np + node.attr
+            if is_logical(node):
+                operands = [ast.unparse(x) for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
+                return (
+                    None
+                    if any(x.isdigit() for x in operands)
+                    else f"{self.np}{_LOGIC[type(node.op)]}({', '.join(operands)})"
+                )
             builtin = expression.builtin(node)
-            if isinstance(node, ast.Attribute | ast.Compare) or builtin in ("C", "factor"):
+            if isinstance(node, ast.Attribute | ast.Compare) or builtin in LABELLERS:
                 for child in ast.iter_child_nodes(node):
                     if isinstance(child, ast.Name) and child.id in spelled:
                         child.id = self.column(spelled[child.id], as_time=True)
@@ -94,7 +115,10 @@ class _Writer:
                 value = value.tolist() if isinstance(value, np.generic) else value
                 return ast.parse(repr(value), mode="eval").body if _is_literal(value) and node.id not in calls else None
             if isinstance(node, ast.Name) and node.id in CONSTANTS:
-                return repr(CONSTANTS[node.id])
+                return f"{self.np}inf" if node.id == "Inf" else repr(CONSTANTS[node.id])
+            if builtin == "relevel" and expression.builtin(expression.tree) == builtin:
+                reference = f"{self.function('Treatment')}({self.encoding.contrast(name).reference!r})"
+                return f"{self.function('C')}({ast.unparse(node.args[0])}, {reference})"
             return self.call(node, builtin, state) if builtin else None
 
         calls = {called(node) for node in ast.walk(expression.tree)}
@@ -104,6 +128,21 @@ class _Writer:
         arguments = [ast.unparse(argument) for argument in [*node.args, *node.keywords]]
         if name == "poly":
             return self.poly(f"{self.np}asarray({arguments[0]}, float)", state)
+        if name == "ns":  # patsy's cr() is the same space of functions, in the basis of their values at the knots
+            low, *inner, high = state["knots"].tolist()
+            basis = f"{self.function('cr')}({arguments[0]}, knots={inner}, lower_bound={low!r}, upper_bound={high!r})"
+            return f"{self.np}dot({basis}, {state['values'].tolist()})"
+        if name == "cut":
+            bins = repr(state["bins"]).replace("inf", f"{self.np}inf")
+            code = f"{PANDAS}cut({PANDAS}Series({arguments[0]}), {bins}, {state['right']}, {state['labels']})"
+            return f"{code}.add(1)" if state["labels"] is False else f"{code}.cat.remove_unused_categories()"
+        if name in ("scale", "standardize") and len(arguments) > 1:  # patsy's has other arguments than R's
+            return f"{self.function('I')}((({arguments[0]}) - {state['shift']!r}) / {state['spread']!r})"
+        if name in ("lag", "diff"):
+            periods = arguments[1].split("=")[-1] if len(arguments) > 1 else 1
+            return f"{PANDAS}Series({arguments[0]}).{'shift' if name == 'lag' else 'diff'}({periods})"
+        if name in ("is_na", "offset"):
+            return f"{PANDAS + 'isna' if name == 'is_na' else self.function('I')}({arguments[0]})"
         if name == "c":
             return f"[{', '.join(arguments)}]"
         if name == "log" and len(arguments) == 2:
@@ -136,7 +175,7 @@ class _Writer:
         """Code for a factor's labels, with the missing level filled in."""
         expression = self.encoding.reader.expressions.get(name)
         code = self.values(name)
-        if expression and expression.builtin(expression.tree) in ("C", "factor"):
+        if expression and expression.builtin(expression.tree) in LABELLERS:
             code += ".data"
         if self.encoding.coding(name).marks_missing:
             code += f".astype(object).fillna({MISSING_LEVEL!r})"

@@ -1,25 +1,47 @@
 """The options that every kernel is compiled with, and the notice that compiling has begun."""
 
+import contextlib
+import hashlib
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels work in their caller's arrays, so they need no reference counts (_nrt).
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+
+
+class _Cache(caching.FunctionCache):
+    """numba's cache on disk, in which a damaged file is a miss and a full disk is no error."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file can raise nearly anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk where that is possible."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # numba found no folder that it can write to
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    # numba stamps the cache with the kernel's own file alone, so it would miss a change to a helper in another.
+    function.__qualname__ += f"_{_SOURCES[:12]}"
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # numba found no folder that it can write to
+        compiled._cache = _Cache(function)
+    return cast(F, compiled)
 
 
 def helper(function: F) -> F:

@@ -4,8 +4,6 @@ The searches spend their time in loops of 20 to 200 elements, too short for the 
 vectoriser, whose set-up and scalar remainder cost more than the loop. Each function here states
 its meaning in NumPy, which is what runs under ``NUMBA_DISABLE_JIT=1``, and is lowered to one
 vector instruction (or two or four, on processors with narrower registers).
-
-Numba's cache does not notice edits to this file: delete ``__pycache__`` after one.
 """
 
 import ctypes

@@ -113,7 +113,10 @@ def _deactivate(s: ActiveSet, slot: int) -> None:
 
 @helper
 def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
-    """Activate the columns that most exceed the penalty, with the gradient extrapolated by `ahead`."""
+    """Activate the columns that most exceed the penalty, with the gradient extrapolated by `ahead`.
+
+    The earliest wins a tie, so of proportional columns it is the one that gets the slope.
+    """
     m, guess, which = len(s.c), s.scratch[2], s.scratch[1]
     waiting = 0
     for j in range(m):
@@ -125,7 +128,7 @@ def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
     for place in range(s.size[0], s.size[0] + count):
         best = 0
         for i in range(waiting):
-            if abs(guess[i]) > abs(guess[best]):
+            if abs(guess[i]) > abs(guess[best]) + s.tolerance[int(which[i])] * (guess[best] != 0.0):
                 best = i
         s.active[place] = int(which[best])
         s.sign[s.active[place]], guess[best] = math.copysign(1.0, guess[best]), 0.0

@@ -5,29 +5,32 @@ row is that column's residual, and adding a column is one reflection of those la
 Row i of T is the dual vector of the model's i-th column (T is the inverse of the model's block of W),
 so its coefficient is T[i] . W[y], and dropping it is one reflection of the first k coordinates.
 Nothing is squared, so the accuracy is that of a QR factorisation.
+
+A column is aliased if its residual is no larger than the rounding error of the combination that leaves it:
+its own, and each model column's times its coefficient on that column. That is the same in any order of entry.
 """
 
 import math
 from typing import NamedTuple
 
 from ..arrays import Bools, Floats, Ints
-from .jit import helper, kernel
+from .jit import helper, inlined, kernel
 from .lanes import axpy, dot
 
 OUT, BASIC, ALIASED = 0, 1, 2
 ADD, DROP = 1, 2
 TIE = 1e-11
 CANCELLED = 1e-14  # the share of an RSS that subtracting a gain from it cannot resolve
-# An aliased column's coordinates carry the rounding error of the whole model, so it needs a clear
-# residual before it stands in for a column that leaves.
-REVIVAL = 1e-7
+SHRUNK = 1e-3  # a dual vector whose square falls to this share of its peak has lost digits to cancellation
 
 
 class State(NamedTuple):
     W: Floats
     T: Floats
     coefs: Floats  # of the basic columns
-    noise: Floats  # row 0: each column's rounding error; row 1: that of its residual
+    duals: Floats  # row 0: the squared norm of each row of T; row 1: its peak since that row was last exact
+    noise: Floats  # each column's rounding error
+    reach: Floats  # its one value bounds the squared error that the model adds to any residual
     scratch: Floats
     slots: Ints  # row 0: each column's status; row 1: its slot, if basic; row 2: each slot's column
     counts: Ints  # the rank k, the steps recorded, and the moves allowed
@@ -37,6 +40,7 @@ class State(NamedTuple):
     inside: Bools
     change: Floats  # in RSS, if the term moved; nan if it may not
     width: Ints  # the change in rank
+    delicate: bool  # whether columns may be nearly dependent
 
 
 @helper
@@ -51,12 +55,29 @@ def _mirror(u: Floats, at: int, length: int, axis: int) -> float:
 
 
 @helper
-def _enter(s: State, j: int, least: float) -> None:
-    """Put column j in the model. It joins the basis if its residual's norm is above `least`."""
+def _inherited_error(s: State, j: int) -> float:
+    """The squared rounding error that regressing column j on the model adds to its residual."""
+    k, error = s.counts[0], 0.0
+    for i in range(k):
+        part = dot(s.T, i * s.T.shape[1], s.W, j * s.W.shape[1], k) * s.noise[s.slots[2, i]]
+        error += part * part
+    return error
+
+
+@inlined
+def _is_real(s: State, j: int, square: float) -> bool:
+    """Whether a residual of column j, with this squared norm, is more than rounding error."""
+    excess = square - s.noise[j] * s.noise[j]
+    return excess > 0.0 and (excess > s.reach[0] or excess > _inherited_error(s, j))
+
+
+@helper
+def _enter(s: State, j: int) -> None:
+    """Put column j in the model. It joins the basis unless it is aliased."""
     W, T, k = s.W, s.T, s.counts[0]
     p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
     at = j * r + k
-    if k == cap or dot(W, at, W, at, r - k) <= least * least:
+    if k == cap or not _is_real(s, j, dot(W, at, W, at, r - k)):
         s.slots[0, j] = ALIASED
         return
     s.slots[0, j], s.slots[1, j], s.slots[2, k] = BASIC, k, j
@@ -69,15 +90,23 @@ def _enter(s: State, j: int, least: float) -> None:
             W[j, i] = 0.0
         W[j, k] = image
     inverse = 1.0 / W[j, k]
-    for c in range(p):
-        s.noise[1, c] += abs(W[c, k] * inverse) * s.noise[0, j]
     for i in range(k):
         T[i, k] = -dot(T, i * cap, W, j * r, k) * inverse
         T[k, i] = 0.0
         s.coefs[i] += T[i, k] * W[p, k]
+        s.duals[0, i] += T[i, k] * T[i, k]
     T[k, k] = inverse
-    s.coefs[k] = inverse * W[p, k]
-    s.counts[0] = k + 1
+    s.coefs[k], s.duals[0, k], s.duals[1, k] = inverse * W[p, k], inverse * inverse, 0.0
+    _set_rank(s, k + 1)
+
+
+@helper
+def _set_rank(s: State, k: int) -> None:
+    reach = 0.0
+    for i in range(k):
+        s.duals[1, i] = max(s.duals[1, i], s.duals[0, i])
+        reach += s.duals[0, i] * s.noise[s.slots[2, i]] * s.noise[s.slots[2, i]]
+    s.counts[0], s.reach[0] = k, reach
 
 
 @helper
@@ -88,33 +117,51 @@ def _leave(s: State, j: int) -> None:
     slot, last = s.slots[1, j], k - 1
     for i in range(k):
         T[slot, i], T[last, i] = T[last, i], T[slot, i]
-    s.slots[2, slot] = s.slots[2, last]
+    s.slots[2, slot], s.duals[1, slot] = s.slots[2, last], s.duals[1, last]
     s.slots[1, s.slots[2, slot]] = slot
     at = last * cap
     _mirror(T, at, k, last)
     for c in range(p + 1):
-        if c == p or s.slots[0, c] == ALIASED or s.counts[2] & ADD:  # only these are read again
+        if c == p or s.delicate or s.counts[2] & ADD:  # only these are read again
             axpy(-2.0 * dot(T, at, W, c * r, k), T, at, W, c * r, k)
     for i in range(last):
         axpy(-2.0 * dot(T, at, T, i * cap, k), T, at, T, i * cap, k)
+    for i in range(last):
+        s.duals[0, i] = dot(T, i * cap, T, i * cap, last)
+        if s.delicate and s.duals[0, i] < SHRUNK * s.duals[1, i]:
+            _refine_dual(s, i, last)
         s.coefs[i] = dot(T, i * cap, W, p * r, last)
     s.slots[0, j] = OUT
-    s.counts[0] = last
+    _set_rank(s, last)
 
 
 @helper
-def _extend(Q: Floats, first: int, rank: int, length: int, least: float) -> int:
-    """Orthonormalise row `rank` of Q against the rows from `first`. Return the rank that results."""
+def _refine_dual(s: State, i: int, k: int) -> None:
+    """Make row i of T orthogonal to the model's other columns again. Each round wins four digits or more."""
+    T, misses, r, cap = s.T, s.scratch[0], s.W.shape[1], s.T.shape[1]
+    for _ in range(3):
+        for other in range(k):
+            misses[other] = dot(T, i * cap, s.W, s.slots[2, other] * r, k)
+        for other in range(k):
+            if other != i:
+                axpy(-misses[other], T, other * cap, T, i * cap, k)
+        for other in range(k):
+            T[i, other] /= misses[i]
+    s.duals[0, i] = s.duals[1, i] = dot(T, i * cap, T, i * cap, k)
+
+
+@helper
+def _orthonormalise(Q: Floats, first: int, row: int, length: int) -> float:
+    """Orthonormalise a row of Q against the rows from `first` up to it. Return the squared norm that they left."""
     r = Q.shape[1]
     for _ in range(2):
-        for i in range(first, rank):
-            axpy(-dot(Q, i * r, Q, rank * r, length), Q, i * r, Q, rank * r, length)
-    norm = math.sqrt(dot(Q, rank * r, Q, rank * r, length))
-    if norm <= least:
-        return rank
+        for i in range(first, row):
+            axpy(-dot(Q, i * r, Q, row * r, length), Q, i * r, Q, row * r, length)
+    square = dot(Q, row * r, Q, row * r, length)
+    scale = 1.0 / math.sqrt(square) if square else 0.0
     for i in range(length):
-        Q[rank, i] /= norm
-    return rank + 1
+        Q[row, i] *= scale
+    return square
 
 
 @helper
@@ -125,14 +172,14 @@ def _price_adding(s: State, t: int) -> None:
     if s.starts[t + 1] - s.starts[t] == 1:
         j = s.starts[t]
         norm = dot(W, j * r + k, W, j * r + k, r - k)
-        if norm > s.noise[1, j] * s.noise[1, j]:
+        if _is_real(s, j, norm):
             along = dot(W, j * r + k, W, p * r + k, r - k)
             rank, gain = 1, along * along / norm
     else:
         for j in range(s.starts[t], s.starts[t + 1]):
             for i in range(r - k):
                 Q[rank, i] = W[j, k + i]
-            rank = _extend(Q, k - k, rank, r - k, s.noise[1, j])
+            rank += _is_real(s, j, _orthonormalise(Q, k - k, rank, r - k))
         for i in range(rank):
             along = dot(Q, i * r, W, p * r + k, r - k)
             gain += along * along
@@ -142,10 +189,10 @@ def _price_adding(s: State, t: int) -> None:
 @helper
 def _price_dropping(s: State, t: int, aliases: bool) -> None:
     W, T, Q, k = s.W, s.T, s.scratch, s.counts[0]
-    p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
+    p, r = W.shape[0] - 1, W.shape[1]
     if s.starts[t + 1] - s.starts[t] == 1 and not aliases:
         slot = s.slots[1, s.starts[t]]
-        s.change[t], s.width[t] = s.coefs[slot] * s.coefs[slot] / dot(T, slot * cap, T, slot * cap, k), -1
+        s.change[t], s.width[t] = s.coefs[slot] * s.coefs[slot] / s.duals[0, slot], -1
         return
     # The model loses the span of the term's dual vectors, less what other terms' aliased columns restore.
     lost = k - k
@@ -153,16 +200,15 @@ def _price_dropping(s: State, t: int, aliases: bool) -> None:
         if s.slots[0, j] == BASIC:
             for i in range(k):
                 Q[lost, i] = T[s.slots[1, j], i]
-            lost = _extend(Q, k - k, lost, k, 0.0)
+            lost += _orthonormalise(Q, k - k, lost, k) > 0.0
     rank = lost
     for j in range(p + 1):
         if j == p or (s.slots[0, j] == ALIASED and not s.starts[t] <= j < s.starts[t + 1]):
             for i in range(lost):
                 Q[rank, i] = dot(Q, i * r, W, j * r, k)
             if j < p:
-                rank = _extend(Q, lost, rank, lost, REVIVAL + s.noise[1, j])
-    _extend(Q, lost, rank, lost, math.inf)
-    s.change[t], s.width[t] = dot(Q, rank * r, Q, rank * r, lost), rank - 2 * lost
+                rank += _is_real(s, j, _orthonormalise(Q, lost, rank, lost))
+    s.change[t], s.width[t] = _orthonormalise(Q, lost, rank, lost), rank - 2 * lost
 
 
 @kernel
@@ -196,7 +242,7 @@ def toggle(s: State, t: int) -> None:
     s.inside[t] = not s.inside[t]
     for j in range(s.starts[t], s.starts[t + 1]):
         if s.inside[t]:
-            _enter(s, j, s.noise[1, j])
+            _enter(s, j)
         elif s.slots[0, j] == BASIC:
             _leave(s, j)
         else:
@@ -204,7 +250,7 @@ def toggle(s: State, t: int) -> None:
     if not s.inside[t]:
         for j in range(s.W.shape[0] - 1):
             if s.slots[0, j] == ALIASED:
-                _enter(s, j, REVIVAL + s.noise[1, j])
+                _enter(s, j)
 
 
 @kernel
@@ -224,14 +270,16 @@ def fill(s: State, terms: Ints, skip_redundant: bool) -> None:
 
 
 @helper
-def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float, largest: int) -> int:
-    """The move with the lowest score, max(RSS, floor) slope[rank] + level[rank], or -1."""
+def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool) -> int:
+    """The move with the lowest score, max(RSS, floor) slope[rank] + level[rank], or -1.
+
+    With `by_column`, the factor by which a move changes the score is shared among the columns that it moves.
+    """
     k = s.counts[0]
-    best, best_score, best_rank = -1, math.inf, k
+    best, best_score, best_rank = -1, math.inf, len(slope)
+    now = max(rss, floor) * slope[k] + level[k]
     if s.counts[2] == ADD | DROP and k <= largest:
-        best_score = max(rss, floor) * slope[k] + level[k]  # a hybrid search may stay where it is
-    else:
-        best_rank = len(slope)
+        best_score, best_rank = now, k  # a hybrid search may stay where it is
     for t in range(len(s.inside)):
         rank = k + s.width[t]
         if math.isnan(s.change[t]) or (not s.inside[t] and (rank == k or rank > largest)):
@@ -240,6 +288,8 @@ def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float,
             best, best_score, best_rank = t, -math.inf, k  # a term that adds nothing goes first
             continue
         score = max(rss + s.change[t], floor, CANCELLED * rss) * slope[rank] + level[rank]
+        if by_column and abs(s.width[t]) > 1:
+            score = now * math.exp(math.log(score / now) / abs(s.width[t]))
         # On a tie the smaller model wins, and then the one that holds the earlier term.
         favoured = rank < best_rank or (rank == best_rank and s.inside[t] and best >= 0)
         if score < best_score * (1.0 - TIE) or (favoured and score <= best_score * (1.0 + TIE)):
@@ -253,7 +303,9 @@ def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float,
 
 
 @kernel
-def walk(s: State, slope: Floats, level: Floats, floor: float, largest: int, log: Floats, coefs: Floats) -> int:
+def walk(
+    s: State, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool, log: Floats, coefs: Floats
+) -> int:
     """Record the model, then make the best move, once for each row of the log.
 
     A row of the log is the RSS, the rank and the term then moved, -1 at the end of the path; `coefs`
@@ -261,7 +313,7 @@ def walk(s: State, slope: Floats, level: Floats, floor: float, largest: int, log
     """
     for step in range(len(log)):
         rss = price(s)
-        t = _best_move(s, rss, slope, level, floor, largest)
+        t = _best_move(s, rss, slope, level, floor, largest, by_column)
         log[step, 0], log[step, 1], log[step, 2] = rss, s.counts[0], t
         for i in range(s.counts[0]):
             coefs[step, s.slots[2, i]] = s.coefs[i]

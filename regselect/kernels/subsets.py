@@ -314,8 +314,11 @@ class Adding(NamedTuple):
     """
 
     R: Floats
-    moments: Floats  # for each level of R: each column's sum of squares, its product with y, and its noise
-    noise: Floats
+    moments: Floats  # for each level of R: each column's sum of squares, product with y, and greatest error
+    along: Floats  # for each level: each column's regression on that level's pivot
+    pivots: Ints
+    noise: Floats  # as in Residuals, as is the next
+    inherited: Floats
     starts: Ints
     needs: Ints
     inside: Bools
@@ -328,9 +331,29 @@ class Adding(NamedTuple):
 
 
 @helper
+def _is_real(s: Adding, k: int, j: int) -> bool:
+    """Whether level k leaves more of column j than the rounding error of the combination that leaves it."""
+    square, error, coefs = s.moments[k, 0, j], s.noise[j] * s.noise[j], s.scratch
+    if square <= error or square > s.moments[k, 2, j] * s.moments[k, 2, j]:
+        return square > error
+    for i in range(k - 1, -1, -1):
+        coefs[i] = s.along[i, j]
+        for later in range(i + 1, k):
+            coefs[i] -= s.along[i, s.pivots[later]] * coefs[later]
+        error += coefs[i] * coefs[i] * s.noise[s.pivots[i]] * s.noise[s.pivots[i]]
+    for fixed in range(s.inherited.shape[1]):
+        part = s.inherited[j, fixed]
+        for i in range(k):
+            part -= coefs[i] * s.inherited[s.pivots[i], fixed]
+        error += part * part
+    return square > error
+
+
+@helper
 def _project(s: Adding, k: int, j: int) -> None:
     """Fill level k + 1 with the residuals of level k on its column j, for the columns after j."""
-    R, M, along = s.R, s.moments, s.scratch
+    R, M, along = s.R, s.moments, s.along[k]
+    s.pivots[k] = j
     r, w, p = R.shape[1], R.shape[2], s.starts[len(s.starts) - 1]
     start = (j + 1) // LANES * LANES
     for c in range(start, w):
@@ -339,7 +362,7 @@ def _project(s: Adding, k: int, j: int) -> None:
         axpy(R[k, i, j] / M[k, 0, j], R, (k * r + i) * w + start, along, start, w - start)
     for c in range(start, w):
         M[k + 1, 0, c], M[k + 1, 1, c] = 0.0, 0.0
-        M[k + 1, 2, c] = M[k, 2, c] + abs(along[c]) * s.noise[j]
+        M[k + 1, 2, c] = M[k, 2, c] + abs(along[c]) * M[k, 2, j]
     squares, products = (k + 1) * 3 * w, ((k + 1) * 3 + 1) * w
     for i in range(r):
         x, y = splat(R[k, i, j]), splat(R[k, i, p] - along[p] * R[k, i, j])
@@ -377,7 +400,7 @@ def add_search(s: Adding, board: Board, budget: int) -> int:
             if (M[k, 0, p] * (1.0 - s.slack) - board.limit[s.fixed + most]) * M[k, 0, first] > gain:
                 continue
         for j in range(first, stop):
-            if rank <= most and M[rank, 0, j] > M[rank, 2, j] * M[rank, 2, j]:
+            if rank <= most and _is_real(s, rank, j):
                 _project(s, rank, j)
                 rank += 1
         if rank > most or (rank == k and not margin):

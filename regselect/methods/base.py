@@ -37,6 +37,7 @@ class Method(ABC):
     title: ClassVar[str]
     criteria: ClassVar[tuple[str, ...]] = (*CRITERIA, "cv")
     dense: ClassVar[bool] = False  # whether every model but the empty one uses all the columns
+    coding_free: ClassVar[bool] = False  # whether the fit is the same however factors are coded
 
     @abstractmethod
     def path(self, factor: Factor, terms: Terms, goal: Goal) -> Path: ...

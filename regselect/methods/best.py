@@ -10,6 +10,7 @@ from ..arrays import Bools, Floats, Ints
 from ..errors import SelectionError, check_choice, check_integer, check_number
 from ..factor import Factor
 from ..kernels.stepwise import TIE
+from ..memory import check_memory
 from ..path import Path
 from ..terms import Terms
 from ..walker import Walker
@@ -19,6 +20,7 @@ from .stepwise import Backward, Forward, Subset, largest_size, subset_path
 from .trees import subset_count
 
 ALL_SIZES_UP_TO = 30
+MODEL_OVERHEAD = 1000  # bytes
 MOST_SUBSETS = 1e11  # without a full model there are no bounds, and every subset is visited
 
 
@@ -56,7 +58,10 @@ class Best(Subset):
                 wanted &= sizes == goal.size
             else:
                 (slope, level), group = goal.criteria.ranking(goal.steer, sizes * 1.0), np.zeros_like(sizes)
-        contest = Contest(slope, level, group, wanted, 1 if goal.in_fold else self.nbest, factor.floor)
+        places = 1 if goal.in_fold else self.nbest
+        each = 3 * 8 * factor.p + MODEL_OVERHEAD
+        check_memory(places * len(set(group)) * each, f"Keeping nbest={places:,} models", "Ask for fewer.")
+        contest = Contest(slope, level, group, wanted, min(places, 2 ** min(len(terms), 62)), factor.floor)
 
         # Stepwise paths give the search models to beat, and stand for the sizes that it need not prove.
         quick, models = replace(goal, steer="likelihood_aic", in_fold=True), _Models(factor, terms, largest)
@@ -82,7 +87,8 @@ class Best(Subset):
             np.minimum.at(lowest, size, rss)
             extra["proven"] &= (rss <= bound[size]) & (group is sizes)
             extra["rss_bound"] = np.minimum(bound, lowest)[size]
-        return subset_path(terms, members[rows], models.coefs(rows), rss, size, size, extra)
+        path = subset_path(terms, members[rows], models.coefs(rows), rss, size, members[rows] @ terms.widths, extra)
+        return replace(path, runner_up=np.diff(size, prepend=-1) == 0)
 
 
 class _Models:

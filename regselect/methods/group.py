@@ -85,6 +85,7 @@ def _bases(blocks: Floats, before: int) -> Floats:
 @dataclass(frozen=True)
 class GroupLasso(Penalised):
     name, title, criteria = "group_lasso", "Group lasso", ("cv",)
+    coding_free = True
 
     def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
         problem = _Whitened(scaled, terms)

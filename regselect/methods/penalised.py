@@ -83,8 +83,8 @@ class Penalised(Method):
             return None
         if row is None:  # the size asked for may lie between two penalties
             i = int(np.argmax(path.size > (goal.size or 0)))
-            if i == 0 or not np.isfinite(penalties[i - 1]) or not penalties[i]:
-                return None
+            if i == 0 or not 0 < penalties[i] * (1 + 1e-7) < penalties[i - 1] < np.inf:
+                return None  # several columns enter at once
             return np.unique(np.append(grid, np.geomspace(penalties[i - 1], penalties[i], 12)[1:-1]))[::-1]
         if goal.size is not None:
             return None

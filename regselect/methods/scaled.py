@@ -39,7 +39,8 @@ class Scaled:
             Q, self.included_root = np.linalg.qr(factor.root[:, self.included])
             self.explained = Q.T @ factor.root
             rest = factor.root - Q @ self.explained
-            rest[:, np.einsum("ij,ij->j", rest, rest) <= (walker.state.noise[1] * norms) ** 2] = 0
+            left = walker.residuals(np.arange(factor.p + 1))
+            rest[:, left.norms <= left.error] = 0
             self.X, self.y = np.take(rest, self.free, axis=1) / self.divisor, rest[:, -1] / norms[-1]
         self.from_gram = not self.wide and not terms.forced.any()
         self.spectra: list[Spectrum] = []

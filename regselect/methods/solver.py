@@ -142,7 +142,7 @@ def _by_working_sets(
         held |= groups.norms(b) > 0
         urge[held] = np.inf
         size = min(len(urge), int(1.15 * held.sum()) + 170)
-        held[np.argpartition(urge, -size)[-size:]] = True
+        held |= urge >= np.partition(urge, -size)[-size] * (1 - 1e-9)  # columns that tie come in together
         columns = np.flatnonzero(np.repeat(held, groups.widths))
         solver = _Solver(problem, groups.among(held), columns, b[columns], l1[done - 1] if done else top)
         batch = slice(done, done + (2 if solver.state is None else 12))

@@ -25,6 +25,7 @@ P_ENTER, P_REMOVE = 0.05, 0.10
 class Subset(Method):
     """A method whose models are least-squares fits on some of the terms."""
 
+    coding_free = True
     split_factors: bool = False
 
     def __post_init__(self) -> None:
@@ -74,8 +75,15 @@ class Stepwise(Subset):
         if goal.steer == "pvalue":
             log, coefs, extra["p_value"] = self._walk_by_tests(walker, factor.n - terms.intercept, largest)
         else:
-            sizes = np.arange(min(factor.p, factor.n) + 2.0)
-            blocks = list(walker.walk(*goal.criteria.ranking(goal.steer, sizes), largest))
+            # AIC cannot see that a term of many rare levels predicts badly. So where cross-validation is to choose,
+            # moves are judged by their gain for each column, which puts the good small models on the path.
+            ranking = goal.criteria.ranking(goal.steer, np.arange(min(factor.p, factor.n) + 2.0))
+            by_column = goal.steer == "likelihood_aic"
+            blocks = list(walker.walk(*ranking, largest, by_column))
+            if by_column and self.from_full and self.moves != DROP:  # go on down to the small ones
+                blocks[-1] = blocks[-1][0][:-1], blocks[-1][1][:-1]
+                walker.allow(DROP)
+                blocks += walker.walk(*ranking, largest, by_column)
             log, coefs = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
 
         moved = log[:-1, 2].astype(np.int64)
@@ -86,8 +94,8 @@ class Stepwise(Subset):
             signs = ["+ " if inside else "- " for inside in members[np.arange(1, len(log)), moved].tolist()]
             actions = [sign + terms.names[term] for sign, term in zip(signs, moved.tolist())]
             extra["action"] = np.array(["", *actions], dtype=object)
-        # A fold's full model may lack a term, so backward paths are matched from their other end.
-        position = members.sum(axis=1) if self.moves == DROP else np.arange(len(log))
+        # Folds are matched by the columns moved so far, or those left, whether or not their rows give each a part.
+        position = members @ terms.widths if self.moves == DROP else np.append(0, terms.widths[moved].cumsum())
         return subset_path(terms, members, coefs, log[:, 0], log[:, 1], position, extra)
 
     def _walk_by_tests(self, walker: Walker, spare: int, largest: int) -> tuple[Floats, Floats, Floats]:
@@ -167,4 +175,4 @@ def subset_path(
     columns = terms.columns(np.logical_or.reduce(members))
     if len(columns) < coefs.shape[1]:
         coefs = coefs[:, columns]
-    return Path(columns, coefs, size.astype(np.int64), size.astype(float), position, rss, members, extra)
+    return Path(columns, coefs, size.astype(np.int64), size.astype(float), position, rss, members, extra=extra)

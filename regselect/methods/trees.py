@@ -12,12 +12,14 @@ from ..kernels import subsets as kernel
 from ..kernels.eigen import largest_eigen
 from ..kernels.lanes import LANES
 from ..terms import Terms, owners
-from ..walker import Walker
+from ..walker import Residuals, Walker
 
 EPS = float(np.finfo(float).eps)
 # The dropping tree works on inverse cross-products, so no variance inflation factor may pass this.
 MOST_INFLATION = 1e7
 CHEAP_ENUMERATION = 1e5  # subsets times rows that cost less than setting up a dropping tree
+WIDE_TERM = 100  # columns
+MOST_LEVELS = 2**26  # numbers in the levels of an adding tree
 SLICE = 10**7  # operations between looks at the clock, the other threads and Ctrl-C
 
 
@@ -44,18 +46,26 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     if not len(open_sizes):
         return []
     room, columns = int(open_sizes[-1]), terms.columns(branch.free)
-    rows, noise = walker.residuals(np.append(columns, factor.p))
-    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    alive = np.flatnonzero(norms[:-1] > noise[:-1])
+    left = walker.residuals(np.append(columns, factor.p))
+    rows, norms = left.rows, left.norms
+    alive = np.flatnonzero(norms[:-1] > left.error[:-1])
     if not len(alive) or not room:
         return None
 
+    # Each node would pay for a very wide term, so it is settled once, here.
+    widths = terms.widths * branch.free
+    if widths.max() > max(WIDE_TERM, len(columns) / 3):
+        return _halves(terms, branch, terms.holding(terms.starts[widths.argmax()]), fixed, room, branch.bound)
+
     # Enumeration is cheap for a few additions, and the only way when columns far outnumber rows.
-    m, spare = len(alive), min(rows.shape[1], factor.n - terms.intercept - fixed)
-    enumeration = subset_count(int(branch.free.sum()), room) * rows.shape[1]
+    m, spare, free = len(alive), min(rows.shape[1], factor.n - terms.intercept - fixed), int(branch.free.sum())
+    enumeration = subset_count(free, room) * rows.shape[1] * (len(columns) / free) ** 2
     halvings = subset_count(min(room, m) + m - spare, m - spare) if m > spare else 0
-    if enumeration < CHEAP_ENUMERATION + 2e6 * halvings or (room <= 2 and m > 30):
-        return AddingTree(terms, branch, rows, noise, fixed, min(room, spare, m))
+    levels = min(room, spare, m)
+    if (enumeration < CHEAP_ENUMERATION + 2e6 * halvings and levels * rows.size < MOST_LEVELS) or (
+        room <= 2 and m > 30
+    ):
+        return AddingTree(terms, branch, left, fixed, levels)
 
     R = (rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T
     if m < factor.p or factor.wide:  # otherwise these are the factor's own columns, which are triangular
@@ -64,16 +74,23 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     if m <= spare and np.abs(R.diagonal()[:m]).min() ** 2 * MOST_INFLATION > 1:
         inverse = lapack.dtrtri(R[:m, :m])[0]
         inflation = np.einsum("ij,ij->i", inverse, inverse)
-        if inflation.max() < MOST_INFLATION and (inflation * (noise[alive] / norms[alive]) ** 2).max() < 1e-3:
+        # No combination of the columns may be within its rounding error of zero.
+        unit = inverse / norms[alive, None]
+        doubt = np.square(left.noise[alive, None] * unit).sum() + np.square(left.inherited[alive].T @ unit).sum()
+        if inflation.max() < MOST_INFLATION and doubt < 1:
             # The residuals carry rounding errors of their own, which count for more in a close fit.
-            closeness = math.sqrt(inflation.max() / max(rss, noise[-1] ** 2))
+            closeness = math.sqrt(inflation.max() / max(rss, left.error[-1] ** 2))
             slack = min(1e-3, 8 * EPS * closeness / norms[alive].min())
             return DroppingTree(terms, branch, columns[alive], R, inverse, fixed, room, float(slack))
 
     # Branch on a term of the dependency. Dropping it, or projecting it out, improves what is left.
     direction = np.abs(np.linalg.svd(R[:m, :m])[2][-1])
     term = terms.holding(columns[alive[np.argmax(direction > 0.3 * direction.max())]])
-    bound = max(branch.bound, rss * (1 - 1e-3))
+    return _halves(terms, branch, term, fixed, room, max(branch.bound, rss * (1 - 1e-3)))
+
+
+def _halves(terms: Terms, branch: Branch, term: Bools, fixed: int, room: int, bound: float) -> list[Branch]:
+    """The branch's models without the term, and those with it."""
     kept, lost = branch.fixed | terms.with_margins(term), terms.with_interactions(term)
     return [
         Branch(branch.fixed, branch.free & ~lost, fixed, fixed + room, bound),
@@ -81,10 +98,10 @@ def open_branch(factor: Factor, terms: Terms, branch: Branch, limit: Floats) -> 
     ]
 
 
-def _side(A: Floats, v: Floats, w: int, bands: int) -> kernel.Side:
+def _side(A: Floats, v: Floats, w: int, bands: int, levels: int) -> kernel.Side:
     m = len(v)
     side = kernel.Side(
-        np.eye(w), np.zeros((m + 2, w)), np.zeros((m + 1, w)), np.zeros((m + 1, bands, w)), np.zeros(m + 1)
+        np.eye(w), np.zeros((m + 2, w)), np.zeros((levels, w)), np.zeros((levels, bands, w)), np.zeros(levels)
     )
     side.A[:m, :m], side.v[0, :m] = A, v
     for k in range(bands):
@@ -112,7 +129,7 @@ class DroppingTree:
         self.owner = owners(terms.starts, columns)
         width = np.bincount(self.owner.searchsorted(self.owner), minlength=w)
         firsts = width.nonzero()[0]
-        wide, bands = np.flatnonzero(width > 1), int(width.max())
+        wide, bands, depths = np.flatnonzero(width > 1), int(width.max()), len(firsts) + 1
 
         # Rescale so that each term's block of H is the identity, which makes the eigenvalue bound tighter.
         scale = np.sqrt(np.einsum("ij,ij->i", inverse, inverse))
@@ -125,16 +142,16 @@ class DroppingTree:
         largest = float(largest_eigen(H, 1, vectors=False)[0][0])
         slack += 2e-10 + 4 * EPS * m * largest * float(G.trace())  # at least H's condition number
         self.state = s = kernel.Dropping(
-            drop=_side(H, inverse @ effects, w, bands),
-            add=_side(G, effects @ root, w, 1),
+            drop=_side(H, inverse @ effects, w, bands, depths),
+            add=_side(G, effects @ root, w, 1, m + 1),
             width=width,
             wide=wide,
             needs=firsts[terms.needs_among(terms.holding(columns))] if len(terms.needs) else terms.needs,
             gone=np.zeros(w, dtype=np.int64),
-            rank=np.zeros((m + 1, w)),
-            cost=np.zeros((m + 1, w)),
-            children=np.zeros((m + 1, 2, w), dtype=np.int64),
-            nodes=np.zeros((m + 1, 6), dtype=np.int64),
+            rank=np.zeros((depths, w)),
+            cost=np.zeros((depths, w)),
+            children=np.zeros((depths, 2, w), dtype=np.int64),
+            nodes=np.zeros((depths, 6), dtype=np.int64),
             scratch=np.zeros((8, w)),
             block=np.zeros((bands, bands + 1)),
             depth=np.zeros(2, dtype=np.int64),
@@ -180,18 +197,21 @@ class DroppingTree:
 
 
 class AddingTree:
-    def __init__(self, terms: Terms, branch: Branch, rows: Floats, noise: Floats, fixed: int, room: int) -> None:
-        self.terms, self.branch = terms, branch
+    def __init__(self, terms: Terms, branch: Branch, left: Residuals, fixed: int, room: int) -> None:
+        self.terms, self.branch, rows = terms, branch, left.rows
         q, r = rows.shape
         w = -(-q // LANES) * LANES
         R, moments = np.zeros((room + 2, r, w)), np.zeros((room + 2, 3, w))
         R[0, :, :q] = rows.T
-        moments[0, :, :q] = np.einsum("ij,ij->i", rows, rows), rows @ rows[-1], noise
+        moments[0, :, :q] = left.norms**2, rows @ rows[-1], left.error
         self.free = branch.free.nonzero()[0]
         self.state = kernel.Adding(
             R=R,
             moments=moments,
-            noise=noise,
+            along=np.zeros((room + 2, w)),
+            pivots=np.zeros(room + 2, dtype=np.int64),
+            noise=left.noise,
+            inherited=left.inherited,
             starts=np.append(0, np.cumsum(terms.widths[self.free])),
             needs=terms.needs_among(branch.free),
             inside=np.zeros(len(self.free), dtype=bool),
