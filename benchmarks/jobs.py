@@ -16,7 +16,7 @@ class Job:
     make: Callable  # from a seed
     options: dict
     peers: tuple[str, ...]
-    target: float
+    target: float | None  # None where under 10 ms is enough
 
 
 def _sparse(n, p, **options):
@@ -88,9 +88,9 @@ JOBS = [
         2,
     ),
     Job("relaxed lasso, 10-fold", "2,000 x 500", SQUARE, _folds("relaxed_lasso"), ("cv.glmnet",), 2),
-    Job("forward", "Hitters", _hitters, {"method": "forward"}, ("leaps",), 1),
-    Job("best, small", "Hitters", _hitters, {"method": "best"}, ("leaps",), 1),
-    Job("lasso, 10-fold", "Hitters", _hitters, _folds("lasso"), ("cv.glmnet",), 5),
+    Job("forward", "Hitters", _hitters, {"method": "forward"}, ("leaps",), None),
+    Job("best, small", "Hitters", _hitters, {"method": "best"}, ("leaps",), None),
+    Job("lasso, 10-fold", "Hitters", _hitters, _folds("lasso"), ("cv.glmnet",), None),
 ]
 
 

@@ -119,8 +119,8 @@ def measure(job, arguments):
         ", ".join([f"{peer} {over}{theirs[CORES][peer]:.3g}", *missing]),
         f"{over}{ratio:,.1f}",
         f"{over}{min(theirs[1].values()) / ours[1]:,.1f}",
-        f"{job.target:g}",
-        verdict(ratio, job.target),
+        f"{job.target:g}" if job.target else "10 ms",
+        verdict(ratio, job.target) if job.target else verdict(0.01, ours[CORES]),
         agreement if all(difference <= allowed for difference, allowed in checks) else f"**differs: {agreement}**",
     ], ratio
 

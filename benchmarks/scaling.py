@@ -49,11 +49,7 @@ def tall():
         once = fastest("y ~ .", large, method, criterion="bic")
         tenfold = fastest("y ~ .", large, method, cv=10)
         report(f"{method}, 1,000,000 x 100: 10-fold CV against one path", tenfold / once, 2)
-        report(
-            f"{method} by CV: 1,000,000 rows against 100,000",
-            tenfold / fastest("y ~ .", small, method, cv=10),
-            12,
-        )
+        report(f"{method} by CV: 1,000,000 rows against 100,000", tenfold / fastest("y ~ .", small, method, cv=10), 12)
     tracemalloc.start()
     select("y ~ .", large, "lasso")
     report(

@@ -3,10 +3,10 @@
 from . import datasets
 from .api import select
 from .comparison import Comparison, compare
+from .display.summary import Summary
 from .errors import SelectionError, SelectionWarning
-from .results import Selection
+from .selection import Selection
 from .stability import Stability
-from .summary import Summary
 
 __all__ = [
     "Comparison",
@@ -22,4 +22,5 @@ __all__ = [
 __version__ = "0.2.0"
 
 # Pickles and tracebacks name the public home of a class, which stays put when modules move.
-Selection.__module__ = SelectionError.__module__ = SelectionWarning.__module__ = __name__
+Selection.__module__ = Comparison.__module__ = Stability.__module__ = __name__
+SelectionError.__module__ = SelectionWarning.__module__ = __name__

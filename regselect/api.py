@@ -3,14 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from . import work
-from .data import Loaded, callers_scope, load
-from .methods.stepwise import Subset
-from .options import read_procedure, with_default_criterion
-from .procedure import Procedure
-from .results import Selection, complete
-from .splits import listed
-from .terms import Terms
+from .data import callers_scope, listed, load
+from .runtime import jobs
+from .selection import Selection
+from .tuning import prepare, read_procedure, select_and_fit
 
 
 def select(
@@ -108,16 +104,10 @@ def select(
     9
     """
     cv = listed(cv)
-    procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, **options)
-    with work.job(n_jobs, progress):
-        tuned = procedure.tuned or (procedure.criterion is None and not isinstance(procedure.method, Subset))
-        loaded = load(formula, data, callers_scope(), weights, missing, [cv], seed, tuned)
-        procedure, terms = prepare(procedure, loaded, include)
-        splits = loaded.splits(0, cv) if cv is not None else None
-        return complete(loaded.design, terms, procedure, splits, (n_jobs, progress))
-
-
-def prepare(procedure: Procedure, loaded: Loaded, include: Any) -> tuple[Procedure, Terms]:
-    method = procedure.method
-    terms = loaded.terms(include, isinstance(method, Subset), isinstance(method, Subset) and method.split_factors)
-    return with_default_criterion(procedure, terms, sum(loaded.learned.kept)), terms
+    procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, seed, **options)
+    with jobs.job(n_jobs, progress):
+        tuned = procedure.tuned or (criterion is None and not procedure.method.subsets)
+        dataset = load(formula, data, callers_scope(), weights, missing, [cv], procedure.seed if tuned else None)
+        procedure, terms = prepare(procedure, dataset, include)
+        splits = None if cv is None else dataset.splits(0, cv, procedure.seed)
+        return Selection(select_and_fit(dataset.design, terms, procedure, splits, (n_jobs, progress)))

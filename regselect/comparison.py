@@ -7,28 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import work
-from .api import prepare
-from .data import Loaded, callers_scope, load
+from .data import Dataset, Sample, Splits, callers_scope, listed, load
+from .display.report import Grid, Paragraphs, Report, Reported, numbers, shorten
 from .errors import SelectionError, count, warn
+from .linalg import Terms
 from .methods import METHODS
-from .methods.stepwise import Backward, Forward
-from .options import read_procedure, with_default_criterion
-from .procedure import Procedure, run
-from .report import Grid, Paragraphs, Report, Reported, numbers, shorten
-from .results import Selection, complete
-from .sample import Sample
-from .splits import Splits, from_option, listed
-from .terms import Terms
-from .unseen import settle
-from .validation import over_folds
+from .problems import Problem
+from .runtime import jobs
+from .saving.tables import SavedTables
+from .selection import Selection
+from .tuning import Procedure, held_out, over_folds, prepare, problem_of, read_procedure, run, select_and_fit
 
 BASELINES = ("full", "mean")
 ROW_OPTIONS = ("weights", "missing", "seed", "n_jobs", "progress")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Reported):
+class Comparison(Reported, SavedTables):
     """The result of `compare`.
 
     Attributes
@@ -54,22 +49,12 @@ class Comparison(Reported):
         ran = self.table.dropna(subset="mse")
         cells = [numbers(ran[name], digits) for name, digits in [("mse", 5), ("se", 3), ("diff", 3), ("diff_se", 3)]]
         rows = list(
-            zip(
-                (shorten(str(x), 40) for x in ran.index),
-                *cells,
-                (f"{size:.0f}" for size in ran["model_size"]),
-            )
+            zip((shorten(str(x), 40) for x in ran.index), *cells, (f"{size:.0f}" for size in ran["model_size"]))
         )
         reasons = [f"{label}: {note}" for label, note in self.table["note"].items() if note]
         parts: list[Grid | Paragraphs] = [
             Paragraphs("", [self.description]),
-            Grid(
-                "Prediction error",
-                ["method", "MSE", "SE", "above best", "paired SE", "size"],
-                rows,
-                [0],
-                chosen=0,
-            ),
+            Grid("Prediction error", ["method", "MSE", "SE", "above best", "paired SE", "size"], rows, [0], chosen=0),
         ]
         parts += [
             Paragraphs(title, lines) for title, lines in [("Could not run", reasons), ("Notes", self.notes)] if lines
@@ -78,7 +63,7 @@ class Comparison(Reported):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each method's excess error over the best, with two paired standard errors. Return the axes."""
-        from .drawing import BLUE, GREY, ORANGE, name_rows, row_axes
+        from .display.drawing import BLUE, GREY, ORANGE, name_rows, row_axes
 
         ran = self.table.dropna(subset="mse")
         ax = row_axes(ax, round(1.3 * len(ran)))
@@ -99,11 +84,7 @@ class _Entry:
 
 
 def compare(
-    formula: str,
-    data: Any,
-    methods: Iterable[str] | Mapping[str, Mapping[str, Any]],
-    cv: Any = 10,
-    **options: Any,
+    formula: str, data: Any, methods: Iterable[str] | Mapping[str, Mapping[str, Any]], cv: Any = 10, **options: Any
 ) -> Comparison:
     """Estimate how well each method predicts, on the same folds.
 
@@ -135,23 +116,13 @@ def compare(
     """
     shared = {name: options.pop(name) for name in ROW_OPTIONS if name in options}
     entries = _read_entries(methods, options)
-    procedures = {
-        label: read_procedure(**{k: v for k, v in entry.items() if k != "include"}) for label, entry in entries.items()
-    }
-    running = shared.get("n_jobs"), shared.get("progress")
-    with work.job(*running):
+    seed, running = shared.get("seed", 0), (shared.get("n_jobs"), shared.get("progress"))
+    includes = {label: entry.pop("include", None) for label, entry in entries.items()}
+    procedures = {label: read_procedure(seed=seed, **entry) for label, entry in entries.items()}
+    with jobs.job(*running):
         cvs = [listed(x) for x in (cv, *(entry.get("cv") for entry in entries.values()))]
-        loaded = load(
-            formula,
-            data,
-            callers_scope(),
-            shared.get("weights"),
-            shared.get("missing"),
-            cvs,
-            shared.get("seed", 0),
-            True,
-        )
-        outer = loaded.splits(0, cvs[0])
+        dataset = load(formula, data, callers_scope(), shared.get("weights"), shared.get("missing"), cvs, seed)
+        outer = dataset.splits(0, cvs[0], seed)
         if outer.count < 2:
             raise SelectionError(
                 "compare() needs two or more folds for its standard errors. Pass cv=10, or fold labels."
@@ -159,16 +130,16 @@ def compare(
         # With enough outer folds, those that are left serve as the inner ones. That keeps the user's groups apart.
         nested = outer if outer.count >= {"labels": 3, "folds": 5}.get(outer.kind, np.inf) else None
         ready, failures = {}, {}
-        for i, (label, entry) in enumerate(entries.items(), start=1):
+        for i, label in enumerate(entries, start=1):
             try:
-                inner = nested if cvs[i] is None else loaded.splits(i, cvs[i])
-                ready[label] = _Entry(*prepare(procedures[label], loaded, entry.get("include")), inner)
+                inner = nested if cvs[i] is None else dataset.splits(i, cvs[i], seed)
+                ready[label] = _Entry(*prepare(procedures[label], dataset, includes[label]), inner)
             except SelectionError as error:
                 failures[label] = str(error)
-        plain = loaded.terms((), subset=False, split=False)
-        ready["full"] = _Entry(Procedure(Backward(), "aic"), replace(plain, forced=~plain.forced), None)
-        ready["mean"] = _Entry(Procedure(Forward(), "aic", max_size=0), plain, None)
-        return _compare(loaded, ready, failures, outer, running)
+        plain = dataset.terms((), subset=False, split=False)
+        ready["full"] = _Entry(read_procedure("backward", "aic"), replace(plain, forced=~plain.forced), None)
+        ready["mean"] = _Entry(read_procedure("forward", "aic", max_size=0), plain, None)
+        return _compare(dataset, ready, failures, outer, running)
 
 
 def _read_entries(methods: Any, options: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -192,24 +163,22 @@ def _read_entries(methods: Any, options: dict[str, Any]) -> dict[str, dict[str, 
                 f"{clash[0]}= must be the same for every method. Pass it to compare(), not within {label!r}."
             )
     for name, value in options.items():
-        takers = [
-            e for e in entries.values() if name in getattr(METHODS.get(str(e["method"])), "__dataclass_fields__", ())
-        ]
+        takes = {method for method, kind in METHODS.items() if name in kind.option_names()}
+        takers = [entry for entry in entries.values() if str(entry["method"]).lower() in takes]
         for entry in takers or entries.values():
             entry.setdefault(name, value)
     return entries
 
 
 def _compare(
-    loaded: Loaded, entries: dict[str, _Entry], failures: dict[str, str], outer: Splits, running: Any
+    dataset: Dataset, entries: dict[str, _Entry], failures: dict[str, str], outer: Splits, running: Any
 ) -> Comparison:
-    design, sample = loaded.design, loaded.design.sample
-    assert sample is not None
-    folds, fits = sample.folds(outer), {}
-    with work.tracking("Comparison", len(entries) * (folds.count + 1), "fits") as advance:
+    design, problem = dataset.design, problem_of(dataset.design, "compare()")
+    folds, fits = problem.folds(outer), {}
+    with jobs.tracking("Comparison", len(entries) * (folds.count + 1), "fits") as advance:
         for label, entry in entries.items():
             try:
-                fits[label] = complete(design, entry.terms, entry.procedure, entry.splits, running)
+                fits[label] = Selection(select_and_fit(design, entry.terms, entry.procedure, entry.splits, running))
             except SelectionError as error:
                 failures[label] = str(error)
             advance(1)
@@ -218,13 +187,13 @@ def _compare(
             test, results, trainings = folds.fold(i)[1], dict[str, Any](), dict[Any, Any]()
             for label in fits:
                 try:
-                    results[label] = _test(entries[label], sample, outer, i, test, trainings, design.seed)
+                    results[label] = _test(entries[label], problem.sample, outer, i, test, trainings)
                 except SelectionError as error:
                     results[label] = f"In a fold: {error}"
                 advance(1)
-            return results, test.weight
+            return results, test.quadratic().weight
 
-        results, weights = zip(*work.each_timed(test_fold, folds.count, "Comparison", "folds"))
+        results, weights = zip(*jobs.each_timed(test_fold, folds.count, "Comparison", "folds"))
     for label in list(fits):
         if reason := next((fold[label] for fold in results if isinstance(fold[label], str)), None):
             failures[label] = reason
@@ -246,32 +215,23 @@ def _compare(
     table = table.sort_values("mse", kind="stable")
     table = table.reindex([*table.index, *failures])
     table["note"] = [failures.get(label, "") for label in table.index]
-    description = (
-        f"{design.encoding.response}, {count(sample.n, 'row')}; {outer.describe()}, with all tuning inside each fold."
-    )
+    rows = count(problem.sample.n, "row")
+    description = f"{design.encoding.response}, {rows}; {outer.describe()}, with all tuning inside each fold."
     return Comparison(table, fits, table.index[0], description, notes)
 
 
 def _test(
-    entry: _Entry, sample: Sample, outer: Splits, i: int, test: Any, trainings: dict[Any, Any], seed: int
+    entry: _Entry, sample: Sample, outer: Splits, i: int, test: Problem, trainings: dict[Any, Any]
 ) -> tuple[float, bool]:
     """One entry's mean squared error on one fold, and whether its search was cut short."""
 
     def training(inner: Splits | None) -> tuple[Sample, Splits | None]:
-        if inner not in trainings:  # entries share the factors of their training rows
+        if inner not in trainings:  # entries share the moments of their training rows
             trainings[inner] = sample.training(outer, i, inner)
         return trainings[inner]
 
-    procedure = with_default_criterion(replace(entry.procedure, validate=False), entry.terms, training(None)[0].n)
-    train, inner = training(entry.splits if procedure.tuned else None)
-    outcome = run(
-        procedure,
-        train,
-        entry.terms,
-        (inner or from_option(None, train.n, seed)) if procedure.tuned else None,
-    )
-    chosen = settle(outcome.path.take([outcome.row]), train.factor, entry.terms, procedure.method.coding_free)
-    columns, slopes = chosen.slopes(0)
-    return float(
-        test.squared_errors(columns, slopes[None, :], train.factor)[0] / test.weight
-    ), "rss_bound" in outcome.path.extra
+    procedure = entry.procedure.for_rerun(entry.terms, training(None)[0].n)
+    rows, inner = training(entry.splits if procedure.tuned else None)
+    outcome = run(procedure, test.on(rows), entry.terms, inner)
+    errors = held_out(procedure.method, outcome.path, entry.terms, test.on(rows), test)[1]
+    return float(errors[outcome.row]), outcome.path.cut_short

@@ -67,3 +67,10 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, c
             return
     span = f"between {low:g} and {high:g}" if high < math.inf else f"above {low:g}"
     raise SelectionError(f"{name} must be a number {span}{' inclusive' * closed}, not {value!r}.")
+
+
+def not_converged() -> SelectionError:
+    return SelectionError(
+        "The penalised fit did not converge, because the columns are too nearly collinear for so small a "
+        "penalty. Use a larger penalty, or standardize=True."
+    )

@@ -6,19 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import (
-    _check_sample_weight,
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from .api import select
-from .design.table import to_frame
-from .prediction import Predictor
-from .terms import owners
+from .design import to_frame
+from .models.prediction import Predictor
 
 __all__ = ["SelectionRegressor"]
 
@@ -89,7 +81,7 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
         frame = self._frame(X, reset=True)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"), warn=True)
         check_consistent_length(frame, y)
-        weights = None if sample_weight is None else _check_sample_weight(sample_weight, y)
+        weights = None if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
         response = "y"
         while response in frame.columns:
             response += "_"
@@ -100,25 +92,23 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
         data = pd.concat([frame, pd.Series(y.astype(str) if is_text else y, frame.index, name=response)], axis=1)
         self.selection_ = select(formula, data, weights=weights, progress=False, **options)
 
-        state = self.selection_._state
-        encoding, fit = state.design.encoding, state.fit
-        chosen = np.zeros(len(encoding.terms), dtype=bool)
-        chosen[owners(encoding.starts, state.terms.starts[:-1][state.members])] = True
-        used = encoding.reader.sources(encoding.variables(chosen))
+        result = self.selection_._result
+        encoding, model = result.design.encoding, result.model
+        used = encoding.reader.sources(encoding.variables(result.terms.columns(result.members)))
         self.support_ = np.array([name in used for name in frame.columns], dtype=bool)
         slopes = pd.Series(0.0, encoding.column_names)
-        slopes.iloc[fit.columns] = fit.slopes
+        slopes.iloc[model.columns] = model.slopes
         # A constant feature is set aside, and has no column of its own.
         plain = slopes.index.isin(frame.columns).all() and self.terms == "."
         self.coef_ = (slopes.reindex(frame.columns, fill_value=0.0) if plain else slopes).to_numpy(copy=True)
-        self.intercept_ = fit.intercept
+        self.intercept_ = model.intercept or 0.0
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The chosen model's predictions. A new level gets its term's mean effect, with a warning."""
         check_is_fitted(self)
-        state = self.selection_._state
-        predictor = Predictor(state.design.encoding, state.fit, state.n, None, 0.95, "warn")
+        result = self.selection_._result
+        predictor = Predictor(result.design.encoding, result.model, "warn")
         return predictor(self._frame(X, reset=False)).to_numpy(copy=True)
 
     def _get_support_mask(self) -> np.ndarray:

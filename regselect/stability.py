@@ -1,28 +1,24 @@
 """How often the same terms are chosen, when the whole selection is repeated on half-samples."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import work
-from .arrays import Ints
-from .errors import SelectionError, check_integer, warn
-from .memory import check_memory
-from .methods.best import Best
-from .options import with_default_criterion
-from .procedure import Outcome, Procedure, run
-from .report import Grid, Paragraphs, Report, Reported, shorten
-from .sample import Rows
-from .state import State
+from .display.report import Grid, Paragraphs, Report, Reported, shorten
+from .errors import check_integer, warn
+from .runtime import jobs
+from .runtime.memory import check_memory
+from .saving.tables import SavedTables
+from .tuning import Result, check_selects_terms, rerun_on
 
 SHOWN_TERMS, SHOWN_MODELS, PLOTTED_TERMS = 20, 5, 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stability(Reported):
+class Stability(Reported, SavedTables):
     """The result of `Selection.stability`.
 
     Attributes
@@ -64,54 +60,30 @@ class Stability(Reported):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the most frequent terms as bars, and return the axes."""
-        from .drawing import BLUE, ORANGE, name_rows, row_axes
+        from .display.drawing import BLUE, ORANGE, name_rows, row_axes
 
         shown = self.frequency[:PLOTTED_TERMS]
         ax = row_axes(ax, len(shown))
         ax.barh(
-            range(len(shown)),
-            shown.to_numpy(),
-            color=[ORANGE if name in self.chosen else BLUE for name in shown.index],
+            range(len(shown)), shown.to_numpy(), color=[ORANGE if name in self.chosen else BLUE for name in shown.index]
         )
         name_rows(ax, list(shown.index))
         ax.set(xlim=(0, 1), xlabel="share of half-samples (orange: chosen on all the rows)")
         return ax
 
 
-def check_selects_terms(state: State, purpose: str) -> None:
-    if state.procedure.method.dense:
-        raise SelectionError(
-            f"{purpose} is about which terms are chosen, and method={state.procedure.method.name!r} keeps them all. "
-            'Use a subset method or "lasso", or compare() for its prediction error.'
-        )
-
-
-def rerun_on(state: State, procedure: Procedure, rows: Rows, positions: Ints, purpose: str) -> Outcome:
-    """The whole selection again, on some of the rows."""
-    if len(positions) < 3:
-        raise SelectionError(f"{purpose} selects on half of the rows, and {rows.n} are too few. It needs 6 or more.")
-    procedure = with_default_criterion(replace(procedure, validate=False), state.terms, len(positions))
-    if isinstance(procedure.method, Best):
-        procedure = replace(procedure, method=replace(procedure.method, nbest=1, all_sizes=False))
-    try:
-        splits = state.scheme.within(positions, rows.n) if procedure.tuned else None
-        return run(procedure, rows.take(positions), state.terms, splits)
-    except SelectionError as error:
-        raise SelectionError(f"{purpose} selects on half of the rows, where this fails: {error}") from error
-
-
-def resample(state: State, n_resamples: int) -> Stability:
+def resample(result: Result, n_resamples: int) -> Stability:
     check_integer("n_resamples", n_resamples, 1)
     check_memory(200 * n_resamples, f"Keeping n_resamples={n_resamples:,} models", "Ask for fewer.")
-    check_selects_terms(state, "stability()")
-    rows, terms = state.sample("stability()").in_memory("stability()"), state.terms
+    check_selects_terms(result, "stability()")
+    rows, terms = result.rows("stability()"), result.terms
 
     def one(i: int) -> tuple[tuple[str, ...], bool]:
-        half = np.sort(np.random.default_rng([state.design.seed, 1, i]).permutation(rows.n)[: rows.n // 2])
-        outcome = rerun_on(state, state.procedure, rows, half, "stability()")
-        return tuple(state.term_names(outcome.path.members_of(outcome.row, terms))), "rss_bound" in outcome.path.extra
+        half = np.random.default_rng([result.procedure.seed, 1, i]).permutation(rows.n)[: rows.n // 2]
+        outcome = rerun_on(result, result.procedure, half, "stability()")
+        return tuple(result.term_names(outcome.path.members_of(outcome.row, terms))), outcome.path.cut_short
 
-    models, cut_short = zip(*work.each_timed(one, n_resamples, "Stability", "half-samples"))
+    models, cut_short = zip(*jobs.each_timed(one, n_resamples, "Stability", "half-samples"))
     if any(cut_short):
         message = f"The search reached time_limit in {sum(cut_short)} half-samples, which used the best model found."
         warn(message)
@@ -119,4 +91,4 @@ def resample(state: State, n_resamples: int) -> Stability:
     frequency = pd.Series([uses[name] / n_resamples for name in terms.names], terms.names, float, "frequency")
     table = pd.DataFrame(Counter(models).most_common(), columns=["terms", "count"])
     table["frequency"] = table["count"] / n_resamples
-    return Stability(frequency.sort_values(ascending=False, kind="stable"), table, state.term_names(state.members))
+    return Stability(frequency.sort_values(ascending=False, kind="stable"), table, result.term_names(result.members))

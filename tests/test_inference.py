@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from regselect import SelectionError, select, truncated
+from regselect import SelectionError, select
+from regselect.inference import truncated
 
 from .helpers import close, mixed, numeric, reference
 

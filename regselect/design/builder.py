@@ -1,6 +1,5 @@
 """patsy's part: choosing each term's contrasts, and multiplying variables into columns."""
 
-import functools
 import itertools
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import patsy
 
 from ..arrays import Floats
 from ..errors import SelectionError, listing
-from ..levels import Block
+from ..linalg import Block
 from .formula import Term
 
 BLOCK = 2**18  # numbers that patsy builds at once
@@ -48,37 +47,6 @@ class Piece:
     contrast: Floats | None = field(compare=False)  # of a factor: its value at each level
 
 
-class _Slot:
-    """A patsy factor whose values are worked out already."""
-
-    origin = None
-
-    def __init__(self, variable: str, number: int) -> None:
-        self.variable, self.label = variable, f"v{number}"
-
-    def name(self) -> str:
-        return self.label
-
-    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
-        return 0
-
-    def eval(self, state: Any, data: dict[str, Any]) -> Any:
-        return data[self.variable]
-
-
-class _KeepAll(patsy.NAAction):
-    """Missing values are dealt with before patsy sees a row, so it need not look for them."""
-
-    def is_numerical_NA(self, values: Any) -> Any:
-        return None
-
-    def handle_NA(self, values: Any, is_NAs: Any, origins: Any) -> Any:
-        return values
-
-
-_KEEP_ALL = _KeepAll()
-
-
 class Builder:
     """Codes `terms`, in a formula that also has `margins` and perhaps an intercept."""
 
@@ -90,11 +58,14 @@ class Builder:
         codings: dict[str, Coding],
         contrasts: dict[str, Any],
     ) -> None:
-        slots = {name: _Slot(name, number) for number, name in enumerate(codings)}
+        # patsy knows each variable by a number, since a name may hold anything.
+        self.labels = {name: f"v{i}" for i, name in enumerate(codings)}
+        slots = {name: patsy.LookupFactor(label) for name, label in self.labels.items()}
+        self.variable = dict(zip(slots.values(), slots))
         self.terms = {term: patsy.Term([slots[name] for name in term]) for term in margins + terms}
         sample = {
-            name: patsy.builtins.C(None, contrasts.get(name), x.levels) if x.levels else np.zeros((1, x.columns))
-            for name, x in codings.items()
+            label: patsy.builtins.C(None, contrasts.get(name), x.levels) if x.levels else np.zeros((1, x.columns))
+            for label, (name, x) in zip(self.labels.values(), codings.items())
         }
         everything = [patsy.INTERCEPT] * intercept + list(self.terms.values())
         try:
@@ -117,7 +88,7 @@ class Builder:
         for part in self.info.term_codings[self.terms[term]]:
             choices = []
             for slot in part.factors:
-                coding, contrast = codings[slot.variable], part.contrast_matrices.get(slot)
+                coding, contrast = codings[self.variable[slot]], part.contrast_matrices.get(slot)
                 if contrast is not None:
                     suffixes, values = contrast.column_suffixes, list(contrast.matrix.T)
                 else:
@@ -125,7 +96,7 @@ class Builder:
                     suffixes += ["[missing]"] * coding.marks_missing
                     values = [None] * len(suffixes)
                 choices.append(
-                    [Piece(slot.variable, x, i, value) for i, (x, value) in enumerate(zip(suffixes, values))]
+                    [Piece(self.variable[slot], x, i, value) for i, (x, value) in enumerate(zip(suffixes, values))]
                 )
             columns += [chosen[::-1] for chosen in itertools.product(*choices[::-1])]  # patsy varies the first fastest
         return columns
@@ -141,7 +112,8 @@ class Builder:
                 part[name] = pd.Categorical.from_codes(
                     np.maximum(part[name], 0), dtype=self.dtypes[name], validate=False
                 )
-            block = np.asarray(patsy.build_design_matrices([info], part, NA_action=_KEEP_ALL)[0])
+            part = {self.labels[name]: value for name, value in part.items()}
+            block = np.asarray(patsy.build_design_matrices([info], part, NA_action=patsy.NAAction(NA_types=[]))[0])
             for source, place in runs:
                 out[first : first + step, place : place + source.stop - source.start] = block[:, source]
 
@@ -154,7 +126,9 @@ class Builder:
                 self.info.factor_infos[slot].num_columns if matrix is None else matrix.shape[1]
                 for slot, matrix in zip(part.factors, matrices)
             ]
-            blocks.append(Block(first, tuple(slot.variable for slot in part.factors), tuple(widths), tuple(matrices)))
+            blocks.append(
+                Block(first, tuple(self.variable[slot] for slot in part.factors), tuple(widths), tuple(matrices))
+            )
             first += part.num_columns
         return blocks
 
@@ -178,22 +152,3 @@ class Builder:
             {slot: info.factor_infos[slot] for term in terms for slot in term.factors},
             OrderedDict((term, info.term_codings[term]) for term in terms),
         )
-
-
-def make_builder(
-    terms: tuple[Term, ...],
-    margins: tuple[Term, ...],
-    intercept: bool,
-    codings: dict[str, Coding],
-    contrasts: dict[str, Any],
-) -> Builder:
-    """Small builders are remembered, since trying several methods on one frame asks for the same one."""
-    if any(x is not None for x in contrasts.values()) or len(terms) + sum(x.columns for x in codings.values()) > 1000:
-        return Builder(terms, margins, intercept, codings, contrasts)
-    return _remembered(terms, margins, intercept, tuple(codings.items()), repr([x.levels for x in codings.values()]))
-
-
-@functools.lru_cache(maxsize=8)
-def _remembered(terms: Any, margins: Any, intercept: bool, codings: Any, spelled: str) -> Builder:
-    """`spelled` tells the levels 0 and 1 from False and True, which compare equal."""
-    return Builder(terms, margins, intercept, dict(codings), {})

@@ -129,6 +129,11 @@ def _loosely(label: Any) -> Any:
     return str(label) if number is None else number
 
 
+def plain_zone(zone: Any) -> Any:
+    """A time zone's name, if it has one, which needs no particular library to open."""
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or zone
+
+
 def utc_offsets(labels: Iterable[str]) -> set[str | None]:
     """The endings, such as Z or +01:00, of ISO dates."""
     return {match["offset"] for match in map(ISO_DATE.fullmatch, labels) if match}
@@ -179,7 +184,9 @@ def read_column(array: Any, name: str) -> Column:
     if holds in "mM":
         series = pd.Series(array.astype(object) if isinstance(dtype, pd.ArrowDtype) else array)
         times = pd.to_timedelta(series) if holds == "m" else pd.to_datetime(series, utc=True).dt.tz_convert(None)
-        zone = None if holds == "m" or times.isna().all() else getattr(series.dropna().iloc[0], "tzinfo", None)
+        zone = (
+            None if holds == "m" or times.isna().all() else plain_zone(getattr(series.dropna().iloc[0], "tzinfo", None))
+        )
         spans = times.to_numpy() - (np.timedelta64(0, "s") if holds == "m" else np.datetime64(0, "s"))
         return Column("duration" if holds == "m" else "date", spans / np.timedelta64(1, "D"), zone=zone)
     try:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints, lazy
 from ..errors import SelectionError, count, listing, warn
-from ..levels import Block, Levels
-from ..memory import check_memory
-from .builder import Builder, Coding, Piece, make_builder
+from ..linalg import Block, Levels, owners
+from ..runtime.memory import check_memory
+from .builder import Builder, Coding, Piece
 from .columns import Column, plain_label
 from .formula import MOST_COLUMNS, Term, too_many_columns
 from .reader import Reader, not_finite, with_lags
@@ -55,7 +55,7 @@ class Encoding:
         margins = tuple(term for t, term in enumerate(self.terms) if term[0] in codings and t not in self.built)
         factors = [name for name in self.reader.expressions if name in codings and codings[name].levels]
         contrasts = {name: self.contrast(name) for name in factors}
-        return make_builder(built, margins, self.intercept, codings, contrasts)
+        return Builder(built, margins, self.intercept, codings, contrasts)
 
     def contrast(self, name: str) -> Any:
         """The contrast that the user gave to a factor."""
@@ -145,22 +145,23 @@ class Encoding:
             raise not_finite(name, undefined)
         return column.as_numbers(name).values.ravel()
 
-    def variables(self, members: Bools) -> list[str]:
-        """Those of some terms, and the offsets."""
-        terms = (self.terms[t] for t in members.nonzero()[0].tolist())
+    def variables(self, columns: Ints) -> list[str]:
+        """Those that some columns are made from, and the offsets."""
+        terms = (self.terms[t] for t in np.unique(owners(self.starts, columns)).tolist())
         return list(dict.fromkeys(itertools.chain(*terms, self.offsets)))
 
-    def new_rows(self, table: Table, members: Bools, unseen: str, means: Floats) -> tuple[Floats, Any]:
-        """The columns of some terms on every row, and the offset. A row that cannot be encoded is nan.
+    def new_rows(self, frame: Any, columns: Ints, unseen: str, means: Floats) -> tuple[Floats, Any]:
+        """Some columns on every row of a frame, and the offset. A row that cannot be encoded is nan.
 
         `means` are those of the training columns. Besides the user's choices, `unseen` may be "warn", for the mean.
         """
-        reader, variables = self.reader, self.variables(members)
+        reader, variables, members = self.reader, self.variables(columns), np.zeros(len(self.terms), dtype=bool)
+        members[owners(self.starts, columns)] = True
         for name in variables:
             if name in reader.expressions and not reader.expressions[name].rowwise:
                 raise not_rowwise(name, "so new rows cannot be encoded as the training rows were")
         needed = reader.sources(variables) if reader.lags else ()
-        table = with_lags(table, {name: lag for name, lag in reader.lags.items() if name in needed})
+        table = with_lags(Table(frame), {name: lag for name, lag in reader.lags.items() if name in needed})
         for name in table.irregular([name for name in variables if name not in reader.expressions], None):
             if undefined := reader.variable(table, name, None)[1]:
                 raise not_finite(name, undefined)
@@ -168,13 +169,13 @@ class Encoding:
         check_memory(8.0 * table.n * starts[-1], f"Predicting {table.n:,} rows", "Predict fewer at a time.")
         X = np.zeros((table.n, starts[-1]))
         if not table.n:
-            return X, 0
-        values, columns = self._fill(table, None, members.nonzero()[0].tolist(), starts, X)
+            return X[:, : len(columns)], 0
+        values, read = self._fill(table, None, members.nonzero()[0].tolist(), starts, X)
         factors = {name: codes for name, codes in values.items() if self.coding(name).levels and codes.min() < 0}
         if factors:
             failed = np.isnan(X).any(axis=1) | np.any([codes == MISSING for codes in factors.values()], axis=0)
             for name, codes in factors.items():
-                failed |= self._refused(name, columns[name], (codes == UNSEEN) & ~failed, unseen)
+                failed |= self._refused(name, read[name], (codes == UNSEEN) & ~failed, unseen)
             assert self.levels is not None
             rows = np.flatnonzero(np.any([codes == UNSEEN for codes in factors.values()], axis=0) & ~failed)
             for t, term in self.built.items() if len(rows) else ():
@@ -182,6 +183,8 @@ class Encoding:
                     part = {name: values[name][rows] for name in term}
                     X[rows, starts[t] : starts[t + 1]] = self.builder.averaged(term, part, self.levels.shares(means))
             X[failed] = np.nan
+        if X.shape[1] > len(columns):
+            X = X[:, np.searchsorted(np.flatnonzero(members.repeat(np.diff(self.starts))), columns)]
         return X, self.offset(table, None)
 
     def _refused(self, name: str, column: Column, new: Bools, unseen: str) -> Bools:

@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.categorical import _CategoricalBox
 
 from ..arrays import lazy
 from ..errors import SelectionError
 from .columns import Column, plain_label, read_column
 from .names import EQUIVALENTS
-from .transforms import BUILTINS, LABELLERS, TRANSFORMS, FromPatsy, State, Transform, truth
+from .transforms import BUILTINS, LABELLERS, TRANSFORMS, FromPatsy, Parameters, Transform, truth
 
 Fetch = Callable[[str, bool], pd.Series]
 _MISSING_HANDLERS = {"fillna", "isna", "notna", "isnull", "notnull", "nan_to_num", "isnan", "is_na"}
@@ -59,7 +58,7 @@ class Expression:
     code: str
     columns: tuple[str, ...]
     scope: dict[str, Any]  # the user's own functions and values that it uses
-    states: dict[int, State] = field(default_factory=dict)  # of its stateful transforms, numbered innermost first
+    states: dict[int, Parameters] = field(default_factory=dict)  # of its stateful transforms, numbered innermost first
     rowwise: bool = True  # false if a row's value was seen to depend on the other rows
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,11 +158,7 @@ class Expression:
                 depth = 1 + max(getattr(inner, "depth", 0) for inner in ast.walk(node))
                 node.args.insert(0, ast.Constant(len(steps)))
                 steps.append(
-                    (
-                        transform,
-                        depth,
-                        _compile(ast.Call(ast.Name("_sketch", ast.Load()), node.args, node.keywords)),
-                    )
+                    (transform, depth, _compile(ast.Call(ast.Name("_sketch", ast.Load()), node.args, node.keywords)))
                 )
                 node.func.id, node.depth = "_apply", depth
             elif name := self.builtin(node):
@@ -190,7 +185,7 @@ class Expression:
 
     def evaluate(self, fetch: Fetch, n: int, name: str) -> Column:
         value = self._run(self.program[0], fetch, name)
-        is_factor = isinstance(value, _CategoricalBox)
+        is_factor = isinstance(value, type(BUILTINS["C"](None)))
         value = value.data if is_factor else value
         shape = guarded(name, lambda: np.shape(value))
         if len(shape) not in (1, 2) or shape[0] != n or shape[1:] == (0,):

@@ -167,10 +167,7 @@ class _Expander:
 
     def _sum(self, node: Any) -> _Terms:
         operands = []
-        while node is not None and node.type in (
-            "+",
-            "-",
-        ):  # a loop, since a long sum would overflow the stack
+        while node is not None and node.type in ("+", "-"):  # a loop, since a long sum would overflow the stack
             operands.append((node.type, node.args[-1]))
             node = node.args[0] if len(node.args) == 2 else None
         terms = {} if node is None else self.expand(node)

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 import pandas as pd
 
 from ..errors import SelectionError, count, listing
-from ..memory import check_memory
-from . import census
+from ..runtime.memory import check_memory
+from . import profiles
 from .builder import Coding
-from .census import Profile, Profiles, Tally
 from .columns import FACTOR_KINDS, label_key, read_iso_dates, utc_offsets
 from .encoding import MISSING_LEVEL, Encoding
 from .expression import columns_of
 from .formula import Formula, Term
+from .profiles import Profile, Profiles, Tally
 from .reader import Reader, not_finite
 from .table import LARGEST, Table
 from .text import extra_header, is_identifier, spelling_variants, text_kind
@@ -37,7 +37,7 @@ class InMemory:
 
 
 @dataclass(frozen=True)
-class Learned:
+class EncodingReport:
     encoding: Encoding
     kept: list[int]  # the rows used, by block
     aside: frozenset[str]
@@ -46,12 +46,12 @@ class Learned:
 
 def learn(
     formula: Formula, source: Source, schema: Table, weights: str | None, missing: str | None, among_numbers: bool
-) -> Learned:
+) -> EncodingReport:
     """`schema` gives the columns' names and types. Only `source` is asked about their values."""
     indicate, response = missing == "indicator", formula.response
     outcomes = [response, *formula.offsets]
     used = _variables([columns_of(name, formula.expressions) for name in _variables([*formula.terms, tuple(outcomes)])])
-    raw: Profiles = source.ask(census.profile_columns, used)
+    raw: Profiles = source.ask(profiles.profile_columns, used)
     if not raw.n:
         raise SelectionError("The data have no rows. Check the filter or the file that they came from.")
     aside = _unusable_columns(formula, raw, indicate)
@@ -65,7 +65,7 @@ def learn(
     bare = [name for name in [*variables, response] if name not in reader.expressions]
     gappy = used if len(raw.of) == len(used) and all(profile.missing for profile in raw.of.values()) else None
     while True:
-        tally: Tally = source.ask(census.tally_rows, reader, response, gappy)
+        tally: Tally = source.ask(profiles.tally_rows, reader, response, gappy)
         notes = _account(tally, raw.n, response, missing)
         reader = _with_transforms(reader, source)
         converted = reader.variants or any(raw.of[name].kind != kind for name, kind in reader.kinds.items())
@@ -73,7 +73,7 @@ def learn(
             wanted = set(bare)  # the variables are the columns, on the same rows
             seen = Profiles(raw.n, {name: profile for name, profile in raw.of.items() if name in wanted})
         else:
-            seen = source.ask(census.profile_variables, reader, bare, indicate)
+            seen = source.ask(profiles.profile_variables, reader, bare, indicate)
         # Only now is it known where a variable is missing though its columns are not, as beyond the breaks of cut().
         gaps = [name for name, x in seen.of.items() if x.kind and x.missing > x.undefined]
         if not (gaps := [name for name in gaps if name not in reader.required and (name in outcomes or not indicate)]):
@@ -108,7 +108,7 @@ def learn(
         f"A design of {n:,} rows and {p:,} columns",
         "Use fewer interactions or levels, or a Dask frame with small partitions.",
     )
-    return Learned(encoding, tally.kept, frozenset(aside), notes)
+    return EncodingReport(encoding, tally.kept, frozenset(aside), notes)
 
 
 def _refuse(problems: list[str], cause: str = "") -> None:
@@ -121,7 +121,7 @@ def _refuse(problems: list[str], cause: str = "") -> None:
 
 def _with_transforms(reader: Reader, source: Source) -> Reader:
     for depth in sorted({at for expression in reader.expressions.values() for _, at, _ in expression.program[1]}):
-        states = source.ask(census.sketch_transforms, reader, depth, finish=census.learn_transforms)
+        states = source.ask(profiles.sketch_transforms, reader, depth, finish=profiles.learn_transforms)
         for (name, i), state in states.items():
             reader = reader.amended(name, states={**reader.expressions[name].states, i: state})
     return reader
@@ -206,18 +206,18 @@ def _reader(
         for name in (outcomes if indicate else wanted)
         for column in (set(expressions[name].columns) - expressions[name].optional if name in expressions else [name])
     }
-    profiles = {name: profile for name, profile in raw.of.items() if name in wanted or name in inner}
-    kinds = {name: texts.get(name, x.kind) for name, x in profiles.items() if x.kind not in (None, "number")}
-    required = [name for name, profile in profiles.items() if profile.missing and name in strict]
+    held = {name: profile for name, profile in raw.of.items() if name in wanted or name in inner}
+    kinds = {name: texts.get(name, x.kind) for name, x in held.items() if x.kind not in (None, "number")}
+    required = [name for name, profile in held.items() if profile.missing and name in strict]
     if weights is not None and weights not in required:
         required.append(weights)
-    orders = {name: tuple(x.order) for name, x in profiles.items() if x.order and name in inner}
+    orders = {name: tuple(x.order) for name, x in held.items() if x.order and name in inner}
     zones = {
-        name: read_iso_dates(list(profiles[name].counts), name).zone if name in texts else profiles[name].zone
+        name: read_iso_dates(list(held[name].counts), name).zone if name in texts else held[name].zone
         for name, kind in kinds.items()
         if kind == "date"
     }
-    variants = {x: found for x in texts if kinds.get(x) == "text" and (found := spelling_variants(profiles[x].counts))}
+    variants = {x: same for x in texts if kinds.get(x) == "text" and (same := spelling_variants(held[x].counts))}
     return Reader(kinds, expressions, tuple(required), weights, formula.lags, orders, variants, zones)  # type: ignore[arg-type]
 
 

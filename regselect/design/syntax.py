@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from patsy import PatsyError
-from patsy.parse_formula import parse_formula
 
 from ..errors import SelectionError
+from .internals import parse_formula
 from .names import is_plain, unknown_column, unknown_function
 
 # What a written formula puts before a function that a column hides. It is dropped again on reading.

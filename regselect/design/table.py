@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import work
 from ..arrays import Bools, Floats, Ints, lazy
 from ..errors import SelectionError
 from ..kernels.rows import gather
+from ..runtime import jobs
 from .columns import Column, read_column
+from .internals import column_arrays
 from .names import unknown_column
 
 BLOCK_ROWS = 4096
+TILE = 64  # columns in a tuple for the kernel, which is compiled for each length
 LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
 _BLOCK = ("block",)
 
@@ -71,8 +73,7 @@ class Table:
 
     @lazy
     def arrays(self) -> list[Any]:
-        """Each column's values, not copied. pandas' public ways make a Series of each, at ten times the cost."""
-        return list(self.frame._iter_column_arrays())
+        return column_arrays(self.frame)
 
     @lazy
     def numeric(self) -> Bools:
@@ -125,7 +126,7 @@ class Table:
             varies[~varies] = (doubtful != doubtful[:, :1]).any(axis=1)
         if (key := ("sound", wanted.tobytes())) not in self.memo:
             if self.n > BLOCK_ROWS:
-                squares = np.concatenate(work.each(self._squares, np.array_split(wanted, 8)))
+                squares = np.concatenate(jobs.each(self._squares, np.array_split(wanted, 8)))
             else:
                 squares = np.einsum("ij,ij->i", block, block)
             self.memo[key] = (squares < LARGEST**2) & (squares > self.n / LARGEST**2)
@@ -140,17 +141,17 @@ class Table:
         """Set out[:, targets] to these numeric columns, on the given rows."""
         kept = np.arange(self.n) if rows is None else rows
         if len(positions) and self.n <= BLOCK_ROWS:
-            block = self._head(positions)
-            addresses = np.full((len(block), 2), block.strides[1])
-            addresses[:, 0] = block.ctypes.data + block.strides[0] * np.arange(len(block))
-            gather(addresses, kept, targets, out)
+            gather(self._head(positions), kept, targets, out)
         elif len(positions):
 
             def copy(start: int) -> None:
                 first, last = kept.searchsorted([start, start + step])
-                columns = [self.arrays[j][start : start + step].astype(float, copy=False) for j in positions]
-                addresses = np.array([(x.ctypes.data, x.strides[0]) for x in columns])
-                gather(addresses, kept[first:last] - start, targets, out[first:last])
+                columns = [np.ascontiguousarray(self.arrays[j][start : start + step], float) for j in positions]
+                for column in columns:
+                    column.flags.writeable = False  # of a view: the kernel takes arrays of one type
+                for left in range(0, len(columns), TILE):
+                    tile = tuple((columns[left : left + TILE] * TILE)[:TILE])
+                    gather(tile, kept[first:last] - start, targets[left : left + TILE], out[first:last])
 
             step = 4 * BLOCK_ROWS
-            work.each(copy, range(0, self.n, step))
+            jobs.each(copy, range(0, self.n, step))

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 
 from ..errors import SelectionError, listing
-from .census import Profile
 from .columns import ISO_DATE, to_number
 from .names import spell
+from .profiles import Profile
 
 FEW_LEVELS = 12
 _WHOLE, _PADDED = re.compile(r"[-+]?\d+|nan"), re.compile(r"0\d+")

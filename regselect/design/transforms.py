@@ -17,45 +17,45 @@ from scipy.interpolate import BSpline, CubicSpline
 from scipy.linalg import eigh_tridiagonal
 
 from ..arrays import Floats
-from ..memory import check_memory
+from ..runtime.memory import check_memory
+from .internals import spline_parameters
 
 MOST_LEVELS = 5_000
-State = dict[str, Any]
+Parameters = dict[str, Any]
 
 
 class Transform(Protocol):
     def sketch(self, *args: Any, **options: Any) -> Any: ...
-    def learn(self, sketches: list[Any]) -> State: ...
-    def apply(self, state: State, *args: Any, **options: Any) -> Any: ...
+    def learn(self, sketches: list[Any]) -> Parameters: ...
+    def apply(self, state: Parameters, *args: Any, **options: Any) -> Any: ...
 
 
-class Center:
-    def sketch(self, x: Any, *args: Any, **options: Any) -> Any:
-        x = np.asarray(x, dtype=float)
-        return len(x), x.mean(axis=0), x.var(axis=0)
-
-    def learn(self, sketches: list[Any]) -> State:
-        counts, means, variances = map(np.array, zip(*sketches))
-        mean = counts @ means / counts.sum()
-        return {"n": int(counts.sum()), "mean": mean, "squares": counts @ (variances + (means - mean) ** 2)}
-
-    def apply(self, state: State, x: Any) -> Any:  # type: ignore[override]
-        return x - state["mean"]
-
-
+@dataclass(frozen=True)
 class Standardize:
     """As in R, `center` and `scale` may each be a switch or the number itself."""
 
+    rescales: bool
+
     def sketch(self, x: Any, center: Any = True, rescale: Any = True, ddof: int = 0, scale: Any = None) -> Any:
-        return Center().sketch(x), center, rescale if scale is None else scale, ddof
+        x = np.asarray(x, dtype=float)
+        return (
+            len(x),
+            x.mean(axis=0),
+            x.var(axis=0),
+            center,
+            self.rescales and (rescale if scale is None else scale),
+            ddof,
+        )
 
-    def learn(self, sketches: list[Any]) -> State:
-        moments, (center, scale, ddof) = Center().learn([sketch[0] for sketch in sketches]), sketches[0][1:]
-        shift = moments["mean"] * center if isinstance(center, bool) else center
-        spread = np.sqrt(moments["squares"] / (moments["n"] - ddof)) if scale is True else scale or 1.0
-        return {"shift": np.asarray(shift).tolist(), "spread": np.asarray(spread).tolist()}
+    def learn(self, sketches: list[Any]) -> Parameters:
+        (counts, means, variances), (center, scale, ddof) = map(np.array, list(zip(*sketches))[:3]), sketches[0][3:]
+        mean = counts @ means / counts.sum()
+        if scale is True:
+            scale = np.sqrt(counts @ (variances + (means - mean) ** 2) / (counts.sum() - ddof))
+        shift = mean * center if isinstance(center, bool) else center
+        return {"shift": np.asarray(shift).tolist(), "spread": 1.0 if scale is False else np.asarray(scale).tolist()}
 
-    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+    def apply(self, state: Parameters, x: Any, *args: Any, **options: Any) -> Any:
         return (x - np.asarray(state["shift"])) / np.asarray(state["spread"])
 
 
@@ -67,7 +67,7 @@ class Cut:
             raise ValueError(f"a number of intervals must be a whole number from 2 to {MOST_LEVELS:,}")
         return float(np.min(x)), float(np.max(x)), breaks, labels, {"include_lowest": include_lowest, "right": right}
 
-    def learn(self, sketches: list[Any]) -> State:
+    def learn(self, sketches: list[Any]) -> Parameters:
         low, high = min(sketch[0] for sketch in sketches), max(sketch[1] for sketch in sketches)
         breaks, labels, sides = sketches[0][2:]
         if np.ndim(breaks):
@@ -88,7 +88,7 @@ class Cut:
             bins[end] = float(np.nextafter(bins[end], -np.inf if sides["right"] else np.inf))
         return {"bins": bins, "labels": labels and list(labels), "right": bool(sides["right"])}
 
-    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+    def apply(self, state: Parameters, x: Any, *args: Any, **options: Any) -> Any:
         codes = pd.cut(np.asarray(x, dtype=float), **state)
         return codes + 1 if state["labels"] is False else codes
 
@@ -102,7 +102,7 @@ class NaturalSplines:
         _check_spline_size([x], df)
         return np.asarray(x, dtype=float), df, knots, int(intercept), Boundary_knots
 
-    def learn(self, sketches: list[Any]) -> State:
+    def learn(self, sketches: list[Any]) -> Parameters:
         x, (df, inner, intercept, ends) = np.concatenate([sketch[0] for sketch in sketches]), sketches[0][1:]
         low, high = (x.min(), x.max()) if ends is None else sorted(ends)
         if inner is None:
@@ -115,7 +115,7 @@ class NaturalSplines:
         straight = np.linalg.qr(basis([low, high], nu=2).T, "complete")[0][:, 2:]
         return {"knots": knots, "values": basis(knots) @ straight}
 
-    def apply(self, state: State, x: Any, *args: Any, **options: Any) -> Any:
+    def apply(self, state: Parameters, x: Any, *args: Any, **options: Any) -> Any:
         x, spline = np.asarray(x, dtype=float), CubicSpline(state["knots"], state["values"], bc_type="natural")
         within = np.clip(x, state["knots"][0], state["knots"][-1])
         return spline(within) + (x - within)[:, None] * spline(within, 1)
@@ -141,21 +141,21 @@ class Poly:
         nodes, vectors = eigh_tridiagonal(state["a"], state["b"])
         return state["centre"] + state["scale"] * nodes, len(x) * vectors[0] ** 2, int(degree), raw
 
-    def learn(self, sketches: list[Any]) -> State:
+    def learn(self, sketches: list[Any]) -> Parameters:
         nodes, weights, degrees, raw = zip(*sketches)
         state = _recurrence(np.concatenate(nodes), np.concatenate(weights), degrees[0])
         if len(state["b"]) < degrees[0] and not raw[0]:
             raise ValueError("the degree of poly() must be less than the number of distinct values")
         return {**state, "degree": degrees[0], "raw": bool(raw[0])}
 
-    def apply(self, state: State, x: Any, degree: int = 1, raw: bool = False) -> Any:
+    def apply(self, state: Parameters, x: Any, degree: int = 1, raw: bool = False) -> Any:
         x = np.asarray(x, dtype=float)
         if raw:
             return x[:, None] ** np.arange(1, degree + 1)
         return np.column_stack(self.basis(state, (x - state["centre"]) / state["scale"]))
 
     @staticmethod
-    def basis(state: State, t: Any) -> list[Any]:
+    def basis(state: Parameters, t: Any) -> list[Any]:
         """The polynomials of degree 1 and up, at the centred and scaled values t."""
         basis, before = [0 * t, 0 * t + state["n"] ** -0.5], 0.0
         for a, b in zip(state["a"].tolist(), state["b"].tolist()):
@@ -164,7 +164,7 @@ class Poly:
         return basis[2:]
 
 
-def _recurrence(x: Floats, weights: Floats, degree: int) -> State:
+def _recurrence(x: Floats, weights: Floats, degree: int) -> Parameters:
     """The three-term recurrence of the polynomials that are orthonormal on weighted points, by Lanczos."""
     n = float(weights.sum())
     centre = float(weights @ x / n)
@@ -191,44 +191,45 @@ class FromPatsy:
     function: Any
 
     def sketch(self, *args: Any, **options: Any) -> Any:
-        if self.function.__module__.startswith("patsy"):
-            _check_spline_size(args, options.get("df", args[1] if len(args) > 1 else None))
         return args, options
 
-    def learn(self, sketches: list[Any]) -> State:
+    def learn(self, sketches: list[Any]) -> Parameters:
         learner = self.function.__patsy_stateful_transform__()
         for args, options in sketches:
             learner.memorize_chunk(*args, **options)
         learner.memorize_finish()
         return dict(vars(learner))
 
-    def apply(self, state: State, *args: Any, **options: Any) -> Any:
+    def apply(self, state: Parameters, *args: Any, **options: Any) -> Any:
         learner = self.function.__patsy_stateful_transform__()
         vars(learner).update(state)
         return learner.transform(*args, **options)
 
 
 class Splines(FromPatsy):
-    """patsy's B-splines, extended past the boundary knots as R's are, where patsy refuses."""
+    """patsy's cr(), cc() and te(), which are applied by giving them all that they learned as arguments."""
 
-    def learn(self, sketches: list[Any]) -> State:
-        learned = super().learn(sketches)
-        return {"knots": np.asarray(learned["_all_knots"], dtype=float), "degree": int(learned["_degree"])}
+    def sketch(self, *args: Any, **options: Any) -> Any:
+        _check_spline_size(args, options.get("df", args[1] if len(args) > 1 else None))
+        return args, options
 
-    def apply(  # type: ignore[override]
-        self,
-        state: State,
-        x: Any,
-        df: Any = None,
-        knots: Any = None,
-        degree: int = 3,
-        include_intercept: bool = False,
-        *bounds: Any,
-        **named_bounds: Any,
-    ) -> Any:
+    def learn(self, sketches: list[Any]) -> Parameters:
+        return spline_parameters(super().learn(sketches))
+
+    def apply(self, state: Parameters, *args: Any, **options: Any) -> Any:
+        if "knots" not in state:
+            return self.function(*args, constraints=state["constraints"])
+        low, *inner, high = state["knots"]
+        return self.function(args[0], None, inner, low, high, state["constraints"])
+
+
+class BSplines(Splines):
+    """patsy's bs(), extended past the boundary knots as R's is, where patsy refuses."""
+
+    def apply(self, state: Parameters, x: Any, *args: Any, **options: Any) -> Any:
         count = len(state["knots"]) - state["degree"] - 1
         basis = BSpline(state["knots"], np.eye(count), state["degree"])(np.asarray(x, dtype=float).ravel())
-        return basis if include_intercept else basis[:, 1:]
+        return basis if options.get("include_intercept", args[3:4] and args[3]) else basis[:, 1:]
 
 
 def log(x: Any, base: float | None = None) -> Any:
@@ -254,14 +255,14 @@ def truth(x: Any) -> Any:
 
 
 TRANSFORMS: dict[str, Any] = {
-    "center": Center(),
-    "standardize": Standardize(),
-    "scale": Standardize(),
+    "center": Standardize(rescales=False),
+    "standardize": Standardize(rescales=True),
+    "scale": Standardize(rescales=True),
     "poly": Poly(),
     "cut": Cut(),
     "ns": NaturalSplines(),
-    "bs": Splines(patsy.builtins.bs),
-    **{name: FromPatsy(getattr(patsy.builtins, name)) for name in ("cr", "cc", "te")},
+    "bs": BSplines(patsy.builtins.bs),
+    **{name: Splines(getattr(patsy.builtins, name)) for name in ("cr", "cc", "te")},
 }
 # R's names for NumPy's functions.
 NUMPY_NAMES = {

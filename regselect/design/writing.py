@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Bools
-from ..terms import Terms, owners
+from ..linalg import Terms, owners
 from .builder import Piece
 from .encoding import MISSING_LEVEL, Encoding
 from .expression import Expression, called, column_of, is_logical, rewritten
 from .names import is_plain, spell
 from .syntax import NUMPY_PREFIX, PATSY_PREFIX
-from .transforms import CONSTANTS, LABELLERS, NUMPY_NAMES, Poly, State
+from .transforms import CONSTANTS, LABELLERS, NUMPY_NAMES, Parameters, Poly
 
 PANDAS = "__import__('pandas')."
 _LOGIC = {ast.BitAnd: "logical_and", ast.BitOr: "logical_or", ast.Invert: "logical_not"}
@@ -34,7 +34,8 @@ def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
     for unit in members.nonzero()[0].tolist():
         first = int(terms.starts[unit])
         t = int(owners(encoding.starts, first))
-        if not terms.split or (terms.names[unit] == encoding.term_names[t] and len(encoding.pieces(t)) == 1):
+        has_dummies = any(encoding.coding(name).levels for name in encoding.terms[t])
+        if not terms.split or (terms.widths[unit] == len(encoding.pieces(t)) and not has_dummies):
             parts.append(":".join(map(writer.variable, encoding.terms[t])))
         else:
             pieces = encoding.pieces(t)[first - encoding.starts[t]]
@@ -124,7 +125,7 @@ class _Writer:
         calls = {called(node) for node in ast.walk(expression.tree)}
         return ast.unparse(rewritten(expression.code, rewrite))
 
-    def call(self, node: ast.Call, name: str, state: State) -> str | None:
+    def call(self, node: ast.Call, name: str, state: Parameters) -> str | None:
         arguments = [ast.unparse(argument) for argument in [*node.args, *node.keywords]]
         if name == "poly":
             return self.poly(f"{self.np}asarray({arguments[0]}, float)", state)
@@ -152,7 +153,7 @@ class _Writer:
             name, arguments[1:] = "C", [f"levels={x.removeprefix('levels=')}" for x in arguments[1:]]
         return f"{self.np + NUMPY_NAMES[name] if name in NUMPY_NAMES else self.function(name)}({', '.join(arguments)})"
 
-    def poly(self, x: str, state: State) -> str:
+    def poly(self, x: str, state: Parameters) -> str:
         """patsy has no poly(), so the polynomials are written out."""
         if state["raw"]:
             return f"{self.np}power.outer({x}, {list(range(1, state['degree'] + 1))})"

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,13 +46,13 @@ def kernel(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call. Unlike njit, this does not compile it again for each constant."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """As `helper`, for a function so short that a call would cost more than its body."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 class _Notice(event.Listener):

@@ -6,7 +6,6 @@ its meaning in NumPy, which is what runs under ``NUMBA_DISABLE_JIT=1``, and is l
 vector instruction (or two or four, on processors with narrower registers).
 """
 
-import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -159,14 +158,6 @@ def store_head(array: Floats, start: int, length: int, value: Floats) -> None:
 @_lowered(types.none, _AT, _emit_prefetch)
 def prefetch(array: Floats, start: int) -> None:
     """Start fetching the cache line at a flat position. It changes nothing."""
-
-
-@_lowered(
-    types.float64, (types.Integer,), lambda ir, at: ir.load(ir.inttoptr(at, _DOUBLES.element.as_pointer()), align=1)
-)
-def peek(address: int) -> float:
-    """The float at a memory address, which must lie in a live array."""
-    return ctypes.c_double.from_address(int(address)).value
 
 
 @_lowered(_lanes, (types.Float,), _repeat)

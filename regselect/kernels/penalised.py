@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from ..arrays import Floats, Ints
-from .jit import helper, kernel
+from .jit import helper, inlined, kernel
 from .lanes import LANES, axpy, axpy4, dot, load_head, splat, store_head
 
 # A column this close to the span of the active ones is singular. Flooring its pivot makes the next step
@@ -15,9 +15,33 @@ from .lanes import LANES, axpy, axpy4, dot, load_head, splat, store_head
 PIVOT_FLOOR = 1e-13
 
 
+@inlined
+def _miss(b: Floats, gradient: Floats, first: int, stop: int, l1: float, l2: float) -> float:
+    """The optimality conditions of one group: how far its gradient is from any subgradient of its penalty."""
+    if stop - first == 1:
+        rest = gradient[first] - l2 * b[first]
+        return abs(rest - math.copysign(l1, b[first])) if b[first] else abs(rest) - l1
+    norm, miss = math.sqrt(dot(b, first, b, first, stop - first)), 0.0
+    for j in range(first, stop):
+        rest = gradient[j] - (l2 + (l1 / norm if norm else 0.0)) * b[j]
+        miss += rest * rest
+    return math.sqrt(miss) - (0.0 if norm else l1)
+
+
+@kernel
+def violations(b: Floats, gradients: Floats, starts: Ints, weight: Floats, l1: Floats, l2: float, out: Floats) -> None:
+    for row in range(len(out)):
+        for g in range(len(weight)):
+            if len(b) == len(weight):  # on its own, this case needs no look at the groups, and is much faster
+                out[row, g] = _miss(b, gradients[row], g, g + 1, l1[row] * weight[g], l2)
+            else:
+                out[row, g] = _miss(b, gradients[row], starts[g], starts[g + 1], l1[row] * weight[g], l2)
+
+
 class ActiveSet(NamedTuple):
     G: Floats
     c: Floats
+    weight: Floats  # of each column's l1 penalty
     tolerance: Floats  # by column
     b: Floats
     gradient: Floats
@@ -53,7 +77,7 @@ def _forward(U: Floats, X: Floats, count: int, k: int) -> None:
 def _solve(U: Floats, X: Floats, k: int) -> None:
     """Solve U'U x = x for the first row of X."""
     x = X[0]
-    _forward(U, X, k - k + 1, k)
+    _forward(U, X, 1, k)
     for first in range((k - 1) // LANES * LANES, -1, -LANES):
         stop = min(first + LANES, k)
         for i in range(first, stop):
@@ -121,7 +145,7 @@ def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
     waiting = 0
     for j in range(m):
         g = s.gradient[j] + ahead * s.drift[j]
-        if not s.sign[j] and abs(g) > penalty + s.tolerance[j]:
+        if not s.sign[j] and abs(g) > penalty * s.weight[j] + s.tolerance[j]:
             guess[waiting], which[waiting] = g, j
             waiting += 1
     count = min(waiting, 4 + s.size[0] // 4)
@@ -138,16 +162,16 @@ def _admit(s: ActiveSet, penalty: float, ahead: float) -> None:
 @helper
 def _settle(s: ActiveSet, l1: float, l2: float) -> None:
     """Minimise over the active columns with their signs held, dropping any that reaches zero on the way."""
-    step, pull, m = s.batch[0], s.scratch[1], len(s.c)
+    step, excess, m = s.batch[0], s.scratch[1], len(s.c)
     start = s.scratch[2]
     for i in range(s.size[0]):
         start[s.active[i]] = s.b[s.active[i]]
-        pull[i] = s.gradient[s.active[i]] - l1 * s.sign[s.active[i]] - l2 * s.b[s.active[i]]
+        excess[i] = s.gradient[s.active[i]] - l1 * s.weight[s.active[i]] * s.sign[s.active[i]] - l2 * s.b[s.active[i]]
     blocked = 0
     while blocked >= 0:
         k = s.size[0]
         for i in range(k):
-            step[i] = pull[i]
+            step[i] = excess[i]
         _solve(s.U, s.batch, k)
         blocked, share = -1, 1.0
         for i in range(k):
@@ -156,14 +180,14 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
                 blocked, share = i, abs(s.b[j] / step[i])
         for i in range(k):
             s.b[s.active[i]] += share * step[i]
-            pull[i] *= 1.0 - share
+            excess[i] *= 1.0 - share
         if blocked >= 0:
             _deactivate(s, blocked)
     k = s.size[0]
     if 2 * k > m:  # fewer rows of G are read this way: the solve itself gives the active columns' gradient
         for j in range(m):
             if s.sign[j]:
-                s.gradient[j] = l1 * s.sign[j] + l2 * s.b[j] + (s.ridge[0] - l2) * (s.b[j] - start[j])
+                s.gradient[j] = l1 * s.weight[j] * s.sign[j] + l2 * s.b[j] + (s.ridge[0] - l2) * (s.b[j] - start[j])
             else:
                 s.gradient[j] = s.c[j] - dot(s.G, j * m, s.b, 0, m)
         return
@@ -217,9 +241,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
             _settle(s, penalty, l2[row])
             optimal, rounds = True, rounds + 1
             for j in range(m):
-                g = s.gradient[j] - l2[row] * s.b[j]
-                miss = abs(g - penalty * s.sign[j]) if s.sign[j] else abs(g) - penalty
-                optimal &= miss <= s.tolerance[j]
+                optimal &= _miss(s.b, s.gradient, j, j + 1, penalty * s.weight[j], l2[row]) <= s.tolerance[j]
         for j in range(m):
             s.drift[j] = (s.gradient[j] - before[j]) / ahead if ahead else 0.0
             out[row, j] = s.b[j]
@@ -272,15 +294,9 @@ def _assess(s: Descent, x: Floats, l1: float) -> tuple[float, bool]:
     m, optimal = len(s.c), True
     objective = -0.5 * (dot(x, 0, s.c, 0, m) + dot(x, 0, x, m, m))
     for g in range(len(s.weight)):
-        first, stop, norm, miss = s.starts[g], s.starts[g + 1], 0.0, 0.0
-        for j in range(first, stop):
-            norm += x[j] * x[j]
-        norm, threshold = math.sqrt(norm), l1 * s.weight[g]
-        objective += threshold * norm
-        pull = threshold / norm if norm else 0.0
-        for j in range(first, stop):
-            miss += (x[m + j] - pull * x[j]) * (x[m + j] - pull * x[j])
-        optimal &= math.sqrt(miss) - (0.0 if norm else threshold) <= s.tolerance
+        first, stop, threshold = s.starts[g], s.starts[g + 1], l1 * s.weight[g]
+        objective += threshold * math.sqrt(dot(x, first, x, first, stop - first))
+        optimal &= _miss(x, x[m:], first, stop, threshold, 0.0) <= s.tolerance
     return objective, optimal
 
 

@@ -1,12 +1,13 @@
 """Moving blocks of rows about, in pieces that stay in cache."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats, Ints
 from .jit import kernel
-from .lanes import LANES, load_head, peek, prefetch, splat, store_head
+from .lanes import LANES, load_head, prefetch, splat, store_head
 
 
 @kernel
@@ -39,18 +40,13 @@ def centre(Z: Floats, weights: Floats, rows: Ints, origin: Floats, offset: Float
 
 
 @kernel
-def gather(columns: Ints, rows: Ints, targets: Ints, out: Floats) -> None:
-    """Set out[:, targets] to some rows of columns of floats, in tiles that stay in cache.
-
-    Each column is given as its address and stride, since a frame's columns are separate arrays.
-    """
-    for top in range(0, len(rows), 512):
-        for left in range(0, len(targets), 16):
-            for i in range(top, min(top + 512, len(rows))):
-                row, target = rows[i], out[i]
-                for j in range(np.uint64(left), np.uint64(min(left + 16, len(targets)))):
-                    # Unsigned indices need no test for wrapping around.
-                    target[np.uint64(targets[j])] = peek(columns[j, 0] + row * columns[j, 1])
+def gather(columns: Any, rows: Ints, targets: Ints, out: Floats) -> None:
+    """Set out[:, targets] to some rows of columns, which are a tuple of arrays or the rows of a matrix."""
+    for top in range(0, len(rows), 64):  # so few that their part of `out` stays in cache
+        for j in range(len(targets)):
+            column, target = columns[j], np.uint64(targets[j])  # unsigned indices need no test for wrapping around
+            for i in range(np.uint64(top), np.uint64(min(top + 64, len(rows)))):
+                out[i, target] = column[np.uint64(rows[i])]
 
 
 @kernel

@@ -14,7 +14,7 @@ import math
 from typing import NamedTuple
 
 from ..arrays import Bools, Floats, Ints
-from .jit import helper, inlined, kernel
+from .jit import helper, kernel
 from .lanes import axpy, dot
 
 OUT, BASIC, ALIASED = 0, 1, 2
@@ -24,7 +24,7 @@ CANCELLED = 1e-14  # the share of an RSS that subtracting a gain from it cannot 
 SHRUNK = 1e-3  # a dual vector whose square falls to this share of its peak has lost digits to cancellation
 
 
-class State(NamedTuple):
+class Factorisation(NamedTuple):
     W: Floats
     T: Floats
     coefs: Floats  # of the basic columns
@@ -55,24 +55,17 @@ def _mirror(u: Floats, at: int, length: int, axis: int) -> float:
 
 
 @helper
-def _inherited_error(s: State, j: int) -> float:
-    """The squared rounding error that regressing column j on the model adds to its residual."""
-    k, error = s.counts[0], 0.0
-    for i in range(k):
-        part = dot(s.T, i * s.T.shape[1], s.W, j * s.W.shape[1], k) * s.noise[s.slots[2, i]]
-        error += part * part
-    return error
-
-
-@inlined
-def _is_real(s: State, j: int, square: float) -> bool:
+def _is_real(s: Factorisation, j: int, square: float) -> bool:
     """Whether a residual of column j, with this squared norm, is more than rounding error."""
-    excess = square - s.noise[j] * s.noise[j]
-    return excess > 0.0 and (excess > s.reach[0] or excess > _inherited_error(s, j))
+    k, excess = s.counts[0], square - s.noise[j] * s.noise[j]
+    for i in range(k if 0.0 < excess <= s.reach[0] else 0):
+        inherited = dot(s.T, i * s.T.shape[1], s.W, j * s.W.shape[1], k) * s.noise[s.slots[2, i]]
+        excess -= inherited * inherited
+    return excess > 0.0
 
 
 @helper
-def _enter(s: State, j: int) -> None:
+def _enter(s: Factorisation, j: int) -> None:
     """Put column j in the model. It joins the basis unless it is aliased."""
     W, T, k = s.W, s.T, s.counts[0]
     p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
@@ -82,7 +75,7 @@ def _enter(s: State, j: int) -> None:
         return
     s.slots[0, j], s.slots[1, j], s.slots[2, k] = BASIC, k, j
     if dot(W, at + 1, W, at + 1, r - k - 1) > 0.0:  # else the column lies on its axis already
-        image = _mirror(W, at, r - k, k - k)
+        image = _mirror(W, at, r - k, 0)
         for c in range(p + 1):
             if s.slots[0, c] != BASIC:
                 axpy(-2.0 * dot(W, at, W, c * r + k, r - k), W, at, W, c * r + k, r - k)
@@ -101,7 +94,7 @@ def _enter(s: State, j: int) -> None:
 
 
 @helper
-def _set_rank(s: State, k: int) -> None:
+def _set_rank(s: Factorisation, k: int) -> None:
     reach = 0.0
     for i in range(k):
         s.duals[1, i] = max(s.duals[1, i], s.duals[0, i])
@@ -110,7 +103,7 @@ def _set_rank(s: State, k: int) -> None:
 
 
 @helper
-def _leave(s: State, j: int) -> None:
+def _leave(s: Factorisation, j: int) -> None:
     """Take the basic column j out of the model."""
     W, T, k = s.W, s.T, s.counts[0]
     p, r, cap = W.shape[0] - 1, W.shape[1], T.shape[1]
@@ -136,7 +129,7 @@ def _leave(s: State, j: int) -> None:
 
 
 @helper
-def _refine_dual(s: State, i: int, k: int) -> None:
+def _refine_dual(s: Factorisation, i: int, k: int) -> None:
     """Make row i of T orthogonal to the model's other columns again. Each round wins four digits or more."""
     T, misses, r, cap = s.T, s.scratch[0], s.W.shape[1], s.T.shape[1]
     for _ in range(3):
@@ -165,42 +158,31 @@ def _orthonormalise(Q: Floats, first: int, row: int, length: int) -> float:
 
 
 @helper
-def _price_adding(s: State, t: int) -> None:
+def _price_adding(s: Factorisation, t: int) -> None:
     W, Q, k = s.W, s.scratch, s.counts[0]
     p, r = W.shape[0] - 1, W.shape[1]
-    rank, gain = k - k, 0.0
-    if s.starts[t + 1] - s.starts[t] == 1:
-        j = s.starts[t]
-        norm = dot(W, j * r + k, W, j * r + k, r - k)
-        if _is_real(s, j, norm):
-            along = dot(W, j * r + k, W, p * r + k, r - k)
-            rank, gain = 1, along * along / norm
-    else:
-        for j in range(s.starts[t], s.starts[t + 1]):
-            for i in range(r - k):
-                Q[rank, i] = W[j, k + i]
-            rank += _is_real(s, j, _orthonormalise(Q, k - k, rank, r - k))
-        for i in range(rank):
-            along = dot(Q, i * r, W, p * r + k, r - k)
-            gain += along * along
+    rank, gain = 0, 0.0
+    for j in range(s.starts[t], s.starts[t + 1]):
+        for i in range(r - k):
+            Q[rank, i] = W[j, k + i]
+        rank += _is_real(s, j, _orthonormalise(Q, 0, rank, r - k))
+    for i in range(rank):
+        along = dot(Q, i * r, W, p * r + k, r - k)
+        gain += along * along
     s.change[t], s.width[t] = -gain, rank
 
 
 @helper
-def _price_dropping(s: State, t: int, aliases: bool) -> None:
+def _price_dropping(s: Factorisation, t: int) -> None:
     W, T, Q, k = s.W, s.T, s.scratch, s.counts[0]
     p, r = W.shape[0] - 1, W.shape[1]
-    if s.starts[t + 1] - s.starts[t] == 1 and not aliases:
-        slot = s.slots[1, s.starts[t]]
-        s.change[t], s.width[t] = s.coefs[slot] * s.coefs[slot] / s.duals[0, slot], -1
-        return
     # The model loses the span of the term's dual vectors, less what other terms' aliased columns restore.
-    lost = k - k
+    lost = 0
     for j in range(s.starts[t], s.starts[t + 1]):
         if s.slots[0, j] == BASIC:
             for i in range(k):
                 Q[lost, i] = T[s.slots[1, j], i]
-            lost += _orthonormalise(Q, k - k, lost, k) > 0.0
+            lost += _orthonormalise(Q, 0, lost, k) > 0.0
     rank = lost
     for j in range(p + 1):
         if j == p or (s.slots[0, j] == ALIASED and not s.starts[t] <= j < s.starts[t + 1]):
@@ -212,7 +194,7 @@ def _price_dropping(s: State, t: int, aliases: bool) -> None:
 
 
 @kernel
-def price(s: State) -> float:
+def price(s: Factorisation) -> float:
     """Fill in the change in RSS and rank of every move that is allowed. Return the present RSS."""
     k, p, r = s.counts[0], s.W.shape[0] - 1, s.W.shape[1]
     for t in range(len(s.inside)):
@@ -224,20 +206,30 @@ def price(s: State) -> float:
             s.change[margin] = math.nan
         if not s.inside[margin]:
             s.change[term] = math.nan
-    aliases = k < 0
+    aliases = False
     for j in range(p):
         aliases |= s.slots[0, j] == ALIASED
     for t in range(len(s.inside)):
-        if s.change[t] == 0.0:
-            if s.inside[t]:
-                _price_dropping(s, t, aliases)
+        j, single = s.starts[t], s.starts[t + 1] - s.starts[t] == 1
+        if s.change[t] != 0.0:
+            continue
+        if s.inside[t] and single and not aliases:
+            slot = s.slots[1, j]
+            s.change[t], s.width[t] = s.coefs[slot] * s.coefs[slot] / s.duals[0, slot], -1
+        elif s.inside[t]:
+            _price_dropping(s, t)
+        else:
+            square = dot(s.W, j * r + k, s.W, j * r + k, r - k)
+            if single and square > s.noise[j] * s.noise[j] + s.reach[0]:
+                along = dot(s.W, j * r + k, s.W, p * r + k, r - k)
+                s.change[t], s.width[t] = -along * along / square, 1
             else:
                 _price_adding(s, t)
     return dot(s.W, p * r + k, s.W, p * r + k, r - k)
 
 
 @kernel
-def toggle(s: State, t: int) -> None:
+def toggle(s: Factorisation, t: int) -> None:
     """Move term t into the model, or out of it."""
     s.inside[t] = not s.inside[t]
     for j in range(s.starts[t], s.starts[t + 1]):
@@ -254,7 +246,7 @@ def toggle(s: State, t: int) -> None:
 
 
 @kernel
-def fill(s: State, terms: Ints, skip_redundant: bool) -> None:
+def fill(s: Factorisation, terms: Ints, skip_redundant: bool) -> None:
     """Add the terms in turn. Optionally leave out those that add no direction and are no term's margin."""
     for t in terms:
         k = s.counts[0]
@@ -270,7 +262,9 @@ def fill(s: State, terms: Ints, skip_redundant: bool) -> None:
 
 
 @helper
-def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool) -> int:
+def _best_move(
+    s: Factorisation, rss: float, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool
+) -> int:
     """The move with the lowest score, max(RSS, floor) slope[rank] + level[rank], or -1.
 
     With `by_column`, the factor by which a move changes the score is shared among the columns that it moves.
@@ -304,7 +298,14 @@ def _best_move(s: State, rss: float, slope: Floats, level: Floats, floor: float,
 
 @kernel
 def walk(
-    s: State, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool, log: Floats, coefs: Floats
+    s: Factorisation,
+    slope: Floats,
+    level: Floats,
+    floor: float,
+    largest: int,
+    by_column: bool,
+    log: Floats,
+    coefs: Floats,
 ) -> int:
     """Record the model, then make the best move, once for each row of the log.
 

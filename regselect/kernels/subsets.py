@@ -17,13 +17,13 @@ EXACT = 1.000001  # a limit within this factor of the floor is that of an exact 
 EVERY_SIZE = (1 << CYCLE) - 1
 
 
-class Board(NamedTuple):
+class Incumbents(NamedTuple):
     """What a model must beat. Its score is max(RSS, floor) slope[size] + level[size]."""
 
     limit: Floats  # by size: the RSS above which no model matters. Threads share it: any value written is valid
     slope: Floats
     level: Floats
-    contest: Ints  # by size: the row of `leaders` in which that size competes
+    ranking: Ints  # by size: the row of `leaders` in which that size competes
     leaders: Floats  # upper bounds on the best scores that this thread has seen, in rising order
     found: Bools  # the columns of each model reported
     found_rss: Floats  # a lower bound on its RSS
@@ -33,25 +33,25 @@ class Board(NamedTuple):
 
 
 @helper
-def _report(board: Board, size: int, low: float, high: float) -> int:
+def _report(incumbents: Incumbents, size: int, low: float, high: float) -> int:
     """Enter a model whose RSS lies between low and high. Return the row of `found` that is to hold it."""
-    leaders = board.leaders[board.contest[size]]
-    score = max(high, board.floor) * board.slope[size] + board.level[size]
+    leaders = incumbents.leaders[incumbents.ranking[size]]
+    score = max(high, incumbents.floor) * incumbents.slope[size] + incumbents.level[size]
     i = len(leaders) - 1
     if score < leaders[i]:
         while i > 0 and leaders[i - 1] > score:
             leaders[i] = leaders[i - 1]
             i -= 1
         leaders[i] = score
-        for other in range(len(board.limit)):
-            if board.contest[other] == board.contest[size]:
-                limit = (leaders[len(leaders) - 1] - board.level[other]) / board.slope[other]
-                if limit < board.limit[other]:
+        for other in range(len(incumbents.limit)):
+            if incumbents.ranking[other] == incumbents.ranking[size]:
+                limit = (leaders[len(leaders) - 1] - incumbents.level[other]) / incumbents.slope[other]
+                if limit < incumbents.limit[other]:
                     # Nothing beats an exact fit, and all of its supersets tie with it.
-                    board.limit[other] = limit if limit > EXACT * board.floor else -1.0
-    row = board.filled[0]
-    board.found_rss[row], board.found_size[row] = low, size
-    board.filled[0] = row + 1
+                    incumbents.limit[other] = limit if limit > EXACT * incumbents.floor else -1.0
+    row = incumbents.filled[0]
+    incumbents.found_rss[row], incumbents.found_size[row] = low, size
+    incumbents.filled[0] = row + 1
     return row
 
 
@@ -276,20 +276,20 @@ def _descend(s: Dropping, d: int, i: int) -> None:
 
 
 @kernel
-def drop_search(s: Dropping, board: Board, budget: int) -> int:
-    """Visit nodes, cheapest child first, until the tree, the budget or the board is used up. Count them."""
+def drop_search(s: Dropping, incumbents: Incumbents, budget: int) -> int:
+    """Visit nodes, cheapest child first, until the tree, the budget or the room for reports is used up. Count them."""
     d, visited = s.depth[0], 0
     fresh = s.depth[1] == 0
-    while d >= 0 and visited < budget and board.filled[0] < len(board.found):
+    while d >= 0 and visited < budget and incumbents.filled[0] < len(incumbents.found):
         if fresh:
             size, rss = s.nodes[d, FIXED] + s.nodes[d, FREE], s.rss + s.drop.total[d]
-            if s.nodes[d, FREE] <= s.nodes[d, TOP] and rss < board.limit[size] * (1.0 + s.slack):
-                row = _report(board, size, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
-                for j in range(board.found.shape[1]):
-                    board.found[row, j] = True
+            if s.nodes[d, FREE] <= s.nodes[d, TOP] and rss < incumbents.limit[size] * (1.0 + s.slack):
+                row = _report(incumbents, size, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
+                for j in range(incumbents.found.shape[1]):
+                    incumbents.found[row, j] = True
                 for k in range(s.nodes[d, PIVOTS]):
-                    board.found[row, s.gone[k]] = False
-            _expand(s, board.limit, d)
+                    incumbents.found[row, s.gone[k]] = False
+            _expand(s, incumbents.limit, d)
             visited += 1
             fresh = False
             continue
@@ -374,12 +374,12 @@ def _project(s: Adding, k: int, j: int) -> None:
 
 
 @kernel
-def add_search(s: Adding, board: Board, budget: int) -> int:
-    """Visit models until the tree, the budget or the board is used up. Count them."""
+def add_search(s: Adding, incumbents: Incumbents, budget: int) -> int:
+    """Visit models until the tree, the budget or the room for reports is used up. Count them."""
     M, terms = s.moments, len(s.inside)
     p, most = s.starts[terms], len(s.R) - 2
     d, visited = s.depth[0], 0
-    while d >= 0 and visited < budget and board.filled[0] < len(board.found):
+    while d >= 0 and visited < budget and incumbents.filled[0] < len(incumbents.found):
         t, k = s.stack[d, 0], s.stack[d, 1]
         if t >= (terms if d else s.stop):
             d -= 1
@@ -397,7 +397,7 @@ def add_search(s: Adding, board: Board, budget: int) -> int:
             continue
         if k + 1 == most and stop - first == 1:  # most models are leaves that can be dismissed unbuilt
             gain = M[k, 1, first] * M[k, 1, first]
-            if (M[k, 0, p] * (1.0 - s.slack) - board.limit[s.fixed + most]) * M[k, 0, first] > gain:
+            if (M[k, 0, p] * (1.0 - s.slack) - incumbents.limit[s.fixed + most]) * M[k, 0, first] > gain:
                 continue
         for j in range(first, stop):
             if rank <= most and _is_real(s, rank, j):
@@ -407,10 +407,10 @@ def add_search(s: Adding, board: Board, budget: int) -> int:
             continue
         s.inside[t] = True
         rss = M[rank, 0, p]
-        if rank > k and rss < board.limit[s.fixed + rank] * (1.0 + s.slack):
-            row = _report(board, s.fixed + rank, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
+        if rank > k and rss < incumbents.limit[s.fixed + rank] * (1.0 + s.slack):
+            row = _report(incumbents, s.fixed + rank, rss / (1.0 + s.slack), rss * (1.0 + s.slack))
             for other in range(terms):
-                board.found[row, s.starts[other]] = s.inside[other]
+                incumbents.found[row, s.starts[other]] = s.inside[other]
         d += 1
         s.stack[d, 0], s.stack[d, 1] = t + 1 if rank < most else terms, rank
     s.depth[0] = d

@@ -1,55 +1,96 @@
 """What every method is given, and what it must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self, TypeVar
 
 from ..arrays import Floats
-from ..criteria import CRITERIA, Criteria
-from ..factor import Factor
-from ..path import Path
-from ..sample import Sample
-from ..terms import Terms
+from ..linalg import Terms
+from ..models.model import Model
+from ..problems import CRITERIA, Criteria, Problem
+from .path import Path
 
 
 @dataclass(frozen=True)
-class Goal:
+class SearchPlan:
     """What a path is wanted for."""
 
     criteria: Criteria  # of the rows being searched
-    steer: str  # the criterion that guides a search
+    criterion: str  # the one that guides a search
     tuned: bool  # whether cross-validation will need every model on the path
     max_size: int | None
     size: int | None  # the one size that was asked for
+    penalty: float | None  # or the one penalty
     n: int  # of all the rows, also within a fold
     rank: int | None  # of X; not worked out within a fold
-    started: float
-    grid: Floats | None = None  # penalties, in the user's convention; None lets the method choose
+    started: float = 0.0
+    penalties: Floats | None = None  # falling, in the user's convention; None lets the method choose
     in_fold: bool = False
 
 
 @dataclass(frozen=True)
 class Method(ABC):
-    """A frozen record of the method's own options."""
+    """A frozen record of the method's own options. Only `name`, `title` and `path` have no default."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-    criteria: ClassVar[tuple[str, ...]] = (*CRITERIA, "cv")
+    criteria: ClassVar[tuple[str, ...]] = (*CRITERIA, "cv")  # without "aic", it has no degrees of freedom
+    subsets: ClassVar[bool] = False  # whether its models are unshrunk fits of the terms in `Path.members`
     dense: ClassVar[bool] = False  # whether every model but the empty one uses all the columns
     coding_free: ClassVar[bool] = False  # whether the fit is the same however factors are coded
+    axis: ClassVar[str] = "size"  # what its path runs along: or "step", "penalty" or "components"
+    variant: ClassVar[str] = ""  # the name of `Path.variant`
+    shown: ClassVar[dict[str, tuple[str, str]]] = {}  # the heading and format of the `Path.details` that it prints
+    # A method may make these options of its own.
+    split_factors = False  # whether it moves single columns
+    nbest = 1  # the models of each size that it keeps
+    standardize = True
 
     @abstractmethod
-    def path(self, factor: Factor, terms: Terms, goal: Goal) -> Path: ...
+    def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path: ...
 
-    def depends_on(self, terms: Terms, goal: Goal) -> Hashable:
-        """The parts of the goal, besides its grid, that shape the path. While they stay, it is reused."""
+    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
+        """The model to report for the chosen row."""
+        return problem.report(*path.slopes(row))
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [option.name for option in fields(cls)]
+
+    def implied_criterion(self, given: Any) -> Any:
+        """The user's criterion, or one that the method's own options call for."""
+        return given
+
+    def default_criterion(self, terms: Terms, n: int) -> str | None:
+        """None, if there is only one candidate."""
+        return "cv"
+
+    def describe(self, criterion: str) -> str | None:
+        """How it chooses by a criterion of its own."""
         return None
 
-    def better_grid(self, path: Path, row: int | None, goal: Goal) -> Floats | None:
-        """Other penalties to try, given the row chosen (None if no row has the size asked for)."""
+    def for_rerun(self, penalty: float | None, exact: bool) -> Self:
+        """The method without the work that cannot change its choice. An `exact` rerun may not depend on the clock."""
+        return self
+
+    def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
+        """Whether a path that was found for an `earlier` plan, on the same rows, is as good as a new search."""
+        return (earlier.criterion, earlier.size, earlier.tuned) == (plan.criterion, plan.size, plan.tuned)
+
+    def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
+        """A plan to search again by, given the best row (None if no row is the one asked for)."""
         return None
 
-    def leave_one_out(self, sample: Sample, terms: Terms, goal: Goal) -> tuple[Floats, Floats] | None:
+    def leave_one_out(self, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Floats, Floats] | None:
         """The leave-one-out error at each position, and its standard error, if they have a closed form."""
         return None
+
+
+METHODS: dict[str, type[Method]] = {}
+M = TypeVar("M", bound=type[Method])
+
+
+def register(method: M) -> M:
+    """Make a method known by its name."""
+    METHODS[method.name] = method
+    return method

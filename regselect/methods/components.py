@@ -1,19 +1,20 @@
 """Principal components regression and partial least squares."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from .. import work
 from ..arrays import Floats
 from ..errors import check_choice
-from ..factor import TRUSTED_CONDITION, Factor
 from ..kernels.components import pls
-from ..path import Path
-from ..terms import Terms
-from .base import Goal, Method
-from .scaled import Scaled
+from ..linalg import TRUSTED_CONDITION, Standardised, Terms
+from ..models.model import Components, Model
+from ..problems import Problem
+from ..runtime import jobs
+from .base import Method, SearchPlan, register
+from .path import Path
 
 SLICE = 10**8  # multiplications between looks at Ctrl-C
 
@@ -33,22 +34,25 @@ class Axes:
 
 
 @dataclass(frozen=True)
-class Components(Method):
-    dense = True
+class OnComponents(Method):
+    dense, axis = True, "components"
+    shown: ClassVar = {"x_r2": ("X explained", ".1%")}
+    prefix: ClassVar[str]  # of the components' names
     standardize: bool = True
 
     def __post_init__(self) -> None:
         check_choice("standardize", self.standardize, (True, False))
 
     @abstractmethod
-    def axes(self, scaled: Scaled, most: int) -> Axes:
+    def axes(self, scaled: Standardised, most: int) -> Axes:
         """The first `most` components, or as many as there are."""
 
-    def path(self, factor: Factor, terms: Terms, goal: Goal) -> Path:
-        scaled = Scaled.of(factor, terms, self.standardize)
-        rank = min(factor.p, factor.n - terms.intercept) if goal.rank is None else goal.rank
+    def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
+        moments = problem.quadratic()
+        scaled = Standardised.of(moments, terms, self.standardize)
+        rank = min(moments.p, moments.n - terms.intercept) if plan.rank is None else plan.rank
         most = max(0, min(rank - len(scaled.included), scaled.m))
-        axes = self.axes(scaled, most if goal.max_size is None else min(most, goal.max_size))
+        axes = self.axes(scaled, most if plan.max_size is None else min(most, plan.max_size))
         parts = axes.variance * np.einsum("ij,ij->i", axes.loadings, axes.loadings)
         coefs = axes.padded  # on wide data it is as large as X, so it is reused
         coefs[1:] *= axes.effect[:, None]
@@ -56,17 +60,27 @@ class Components(Method):
             coefs[row] += coefs[row - 1]
         size = np.arange(len(coefs))
         path = Path(*scaled.restore(np.arange(scaled.m), coefs), size, size + float(len(scaled.included)), size)
-        if not goal.in_fold:
+        if not plan.in_fold:
             whole = np.einsum("ij,ij", scaled.X, scaled.X) if scaled.wide else np.trace(scaled.gram)
-            path.extra["x_r2"] = np.append(0.0, np.cumsum(parts) / (whole or 1.0))
+            path.details["x_r2"] = np.append(0.0, np.cumsum(parts) / (whole or 1.0))
         return path
 
+    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
+        scaled = Standardised.of(problem.quadratic(), terms, self.standardize)
+        axes = self.axes(scaled, int(path.size[row]))
+        columns, scores = scaled.directions(np.arange(scaled.m), axes.weights / scaled.y_scale)
+        basis = np.zeros((len(scaled.included) + len(scores), problem.quadratic().p))
+        basis[:, columns] = np.vstack([columns == scaled.included[:, None], scores])
+        names, used = [f"{self.prefix}{i + 1}" for i in range(len(scores))], np.flatnonzero(basis.any(axis=0))
+        return replace(problem.fit(used, basis[:, used]), components=Components(names, basis, axes.loadings))
 
+
+@register
 @dataclass(frozen=True)
-class PCR(Components):
-    name, title = "pcr", "Principal components regression"
+class PCR(OnComponents):
+    name, title, prefix = "pcr", "Principal components regression", "PC"
 
-    def axes(self, scaled: Scaled, most: int) -> Axes:
+    def axes(self, scaled: Standardised, most: int) -> Axes:
         spectrum = scaled.spectrum(most)
         values = spectrum.values[:most]
         xy = spectrum.xy[:most]
@@ -75,18 +89,19 @@ class PCR(Components):
         return Axes(padded, padded[1:], values, np.abs(xy) / values)
 
 
+@register
 @dataclass(frozen=True)
-class PLS(Components):
-    name, title, criteria = "pls", "Partial least squares", ("cv",)
+class PLS(OnComponents):
+    name, title, prefix, criteria = "pls", "Partial least squares", "PLS", ("cv",)
 
-    def axes(self, scaled: Scaled, most: int) -> Axes:
+    def axes(self, scaled: Standardised, most: int) -> Axes:
         padded, loadings = np.zeros((most + 1, scaled.m)), np.empty((most, scaled.m))
         sizes, gradient, k = np.empty((2, most)), scaled.xy.copy(), 0
         # Cross-products serve until a score is too small for them to resolve; then the rows take over.
         for is_gram, least in [(True, 1 / TRUSTED_CONDITION), (False, 1e-22)][scaled.wide :]:
             stop = k
             while k == stop < most:
-                work.checkpoint()
+                jobs.checkpoint()
                 A = scaled.gram if is_gram else scaled.X
                 stop = min(most, k + 1 + SLICE // A.size)
                 k = pls(A, is_gram, scaled.unit, gradient, padded[1:], loadings, sizes, k, stop, least)

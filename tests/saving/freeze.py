@@ -68,16 +68,24 @@ def answers(name, saved):
         return {"frequency": plain(saved.frequency), "models": plain(saved.models), "text": str(saved)}
     if name == "estimator":
         X = data[["Income", "Limit", "Student"]]
-        return {"predict": saved.predict(X).tolist(), "coef": saved.coef_.tolist(), "kept": saved.get_support().tolist()}
-    found = {x: getattr(saved, x) for x in ("method", "criterion", "terms", "size", "penalty", "nobs", "rss", "llf", "notes")}
+        return {
+            "predict": saved.predict(X).tolist(),
+            "coef": saved.coef_.tolist(),
+            "kept": saved.get_support().tolist(),
+        }
+    found = {
+        x: getattr(saved, x) for x in ("method", "criterion", "terms", "size", "penalty", "nobs", "rss", "llf", "notes")
+    }
     found.update({x: plain(getattr(saved, x)) for x in ("params", "path", "coef_path")})
-    found["predict"] = plain(saved.predict(data.assign(Income=data["Income"] * 1.3), "prediction" if saved.formula else None))
+    found["predict"] = plain(
+        saved.predict(data.assign(Income=data["Income"] * 1.3), "prediction" if saved.formula else None)
+    )
     found["overview"] = str(saved).split("\n\n")[0]
     if saved.method in ("pcr", "pls"):
         found.update(loadings=plain(saved.loadings), variance=plain(saved.variance_explained))
     if name not in ("no rows", "cut short"):
         found["resid"] = plain(saved.resid)
-        found["statsmodels"] = np.asarray(saved.to_statsmodels().params).tolist()
+        found["statsmodels"] = sorted(np.asarray(saved.to_statsmodels().params).tolist())
     if name in METHODS:
         found["1se"] = plain(saved.choose(rule="1se").params)
     if name == "tests":

@@ -1,0 +1,155 @@
+"""A formula read against a frame, and the design that results: the rows that every method then shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Ints
+from ..design import (
+    Encoding,
+    EncodingReport,
+    Formula,
+    InMemory,
+    Table,
+    Term,
+    check_coding_is_stable,
+    label_key,
+    learn,
+    make_terms,
+    parse,
+    parse_terms,
+    read_include,
+    with_lags,
+)
+from ..errors import SelectionError, count
+from ..linalg import Terms
+from . import splits as schemes
+from .sample import Rows, Sample
+from .splits import Splits
+
+
+@dataclass(frozen=True)
+class Design:
+    encoding: Encoding
+    sample: Sample | None  # None once the data are removed
+    index: pd.Index | None  # of the rows in use
+    notes: tuple[str, ...]
+    offset: Any = 0  # of the rows in use
+
+
+@dataclass(frozen=True)
+class Request:
+    """A formula read against a frame's columns, before any value is looked at."""
+
+    formula: Formula
+    table: Table  # of partitioned data, one without rows
+    scope: Mapping[str, Any]
+    weights: str | None
+    fold_columns: list[str | None]  # for each value of cv=, the column of its fold labels
+    among_numbers: bool  # whether the frame has a column of real numbers
+
+
+@dataclass(frozen=True)
+class Dataset:
+    design: Design
+    request: Request
+    report: EncodingReport
+    labelled: list[Splits | None]  # for each value of cv=, its scheme, if it gives labels
+
+    def splits(self, which: int, cv: Any, seed: int) -> Splits:
+        assert self.design.sample is not None
+        return self.labelled[which] or schemes.from_option(cv, self.design.sample.n, seed)
+
+    def terms(self, include: Any, subset: bool, split: bool) -> Terms:
+        encoding, request = self.design.encoding, self.request
+
+        def names() -> dict[str, Term | str]:
+            dummies = {name: name for name in encoding.column_names} if split else {}
+            return {**dummies, **dict(zip(encoding.term_names, encoding.terms))}
+
+        def parse_item(text: str) -> list[Term]:
+            return parse_terms(
+                text, [term[0] for term in encoding.terms if len(term) == 1], request.table.position, request.scope
+            )
+
+        terms = make_terms(encoding, read_include(include, names, parse_item, self.report.aside), split)
+        if subset and not split:
+            check_coding_is_stable(encoding, terms)
+        return terms
+
+
+def load_in_memory(request: Request, missing: str | None, cvs: list[Any]) -> Dataset:
+    table = with_lags(request.table, request.formula.lags)
+    report = learn(request.formula, InMemory(table), table, request.weights, missing, request.among_numbers)
+    encoding = report.encoding
+    Z, w, rows = encoding.training(table)
+    index = table.frame.index if rows is None else table.frame.index[rows]
+    design = Design(encoding, Rows(Z, w, encoding.intercept), index, tuple(report.notes), encoding.offset(table, rows))
+    labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
+    table.memo.clear()  # on wide data it holds a copy of the frame
+    return Dataset(design, request, report, labelled)
+
+
+def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any]) -> Request:
+    """Arrays of weights and fold labels become columns, so that rows are dropped from all alike."""
+    table = Table(frame)
+    added: dict[str, Any] = {}
+
+    def column(option: str, value: Any) -> str:
+        if isinstance(value, str) or np.isscalar(value):
+            if str(value) not in table.position and option == "cv":
+                raise SelectionError(
+                    f'cv={value!r} is not a column of the data. Use a number of folds, "loo", a hold-out share, '
+                    "fold labels or a splitter."
+                )
+            return table.names[table.positions([str(value)])[0]]
+        name = option
+        while name in table.position or name in added:
+            name += "_"
+        added[name] = _by_row(option, value, frame)
+        return name
+
+    weight_column = None if weights is None else column("weights", weights)
+    fold_columns = [column("cv", cv) if schemes.is_labels(cv) else None for cv in cvs]
+    reserved = {name for name in [weight_column, *fold_columns] if name is not None}
+    parsed = parse(formula, table.position, scope, reserved)
+    among_numbers = any(pd.api.types.is_numeric_dtype(x.dtype) and x.dtype.kind != "b" for x in table.arrays)
+    return Request(parsed, table.extended(added), scope, weight_column, fold_columns, among_numbers)
+
+
+def _by_row(option: str, value: Any, frame: pd.DataFrame) -> Any:
+    if np.ndim(value) != 1 or len(value) != len(frame):
+        raise SelectionError(
+            f"{option} must be a column name, or one value for each of the {len(frame):,} rows of data, "
+            f"but has shape {np.shape(value)}. Count the rows before any are dropped."
+        )
+    if not isinstance(value, pd.Series):
+        return np.asarray(value)
+    if not value.index.equals(frame.index) and value.index.is_unique and frame.index.isin(value.index).all():
+        if isinstance(value.index, pd.RangeIndex):
+            raise SelectionError(
+                f"{option} is a Series whose index is in another order than the data's, so it could be matched by "
+                f"label or by position. Pass {option}.loc[data.index], or {option}.to_numpy()."
+            )
+        value = value.loc[frame.index]
+    return value.array
+
+
+def _labelled(table: Table, name: str | None, cv: Any, rows: Ints | None) -> Splits | None:
+    if rows is not None and (schemes.is_pairs(cv) or len(getattr(cv, "test_fold", ())) == table.n):
+        # Explicit positions, as in scikit-learn's PredefinedSplit, count the rows of the whole frame.
+        return schemes.from_option(cv, table.n, 0).within(rows, table.n)
+    if name is None:
+        return None
+    column = table.column(name).as_factor().take(rows)
+    check_labels(name, int(np.count_nonzero(column.missing)))
+    order = sorted(range(len(column.labels)), key=lambda code: label_key(column.labels[code]))
+    return schemes.from_labels(np.argsort(order)[column.values])
+
+
+def check_labels(name: str, absent: int) -> None:
+    if absent:
+        raise SelectionError(f"The fold label, {name!r}, is missing in {count(absent, 'row')}. Give every row a fold.")

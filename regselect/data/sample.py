@@ -1,0 +1,154 @@
+"""The rows that a selection runs on, as the moments that it asks for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from ..arrays import Floats, Ints, lazy
+from ..errors import SelectionError
+from ..linalg import Moments, merge
+from ..runtime import jobs
+from .splits import Splits, from_labels, from_option
+
+T = TypeVar("T")
+
+CHUNK = 2**18  # numbers in a block of rows that is worked on at once
+
+
+@dataclass(frozen=True)
+class Folds(Generic[T]):
+    """Each fold's training and test rows, made one fold at a time so that they need not all be in memory."""
+
+    count: int
+    fold: Callable[[int], tuple[T, T]]
+
+
+class Sample:
+    """Rows of [X y]. This one knows only their moments; its subclasses can reach the rows."""
+
+    def __init__(self, moments: Moments) -> None:
+        self.n, self.moments = moments.n, moments
+
+    def folds(self, splits: Splits) -> Folds[Moments]:
+        return self.in_memory("Tuning within so few outer folds, or on folds of its own,").folds(splits)
+
+    def scan(self, function: Callable[[Floats, Floats], T], splits: Splits | None = None) -> list[T]:
+        """Call function(rows, weights) on copies of blocks of the rows, or of those that the first fold tests."""
+        return self.in_memory("Looking at single rows").scan(function, splits)
+
+    def training(self, splits: Splits, fold: int, inner: Splits | None) -> tuple["Sample", Splits | None]:
+        """One fold's training rows, and the `inner` scheme carried over to them.
+
+        If `inner` is `splits` itself, the other folds become the inner folds.
+        """
+        rows = self.in_memory("Nesting these folds within others")
+        train = rows.sides(splits, fold)[0]
+        if inner is splits:
+            return rows.take(train), from_labels(splits.fold_of(0, self.n, self.n)[train])
+        if inner is not None and inner.splitter is not None:
+            return rows.take(train), from_option(inner.splitter, len(train), 0)
+        return rows.take(train), inner and inner.within(train, self.n)
+
+    def in_memory(self, purpose: str) -> "Rows":
+        """The rows themselves, or an error that says that `purpose` needs them."""
+        raise SelectionError(
+            f"{purpose} needs all the rows in memory, and these are in a Dask frame. "
+            "If they fit, pass data.compute() or a sample of it instead."
+        )
+
+
+def partition_folds(total: Moments, tests: Sequence[Moments], untested: Sequence[Moments] = ()) -> Folds[Moments]:
+    """Folds from the moments of disjoint blocks of rows."""
+
+    def fold(i: int) -> tuple[Moments, Moments]:
+        others = [*tests[:i], *tests[i + 1 :], *untested]
+        return total.without(tests[i], lambda: merge(others)), tests[i]
+
+    return Folds(len(tests), fold)
+
+
+def group_rows(labels: Ints, count: int) -> list[Ints]:
+    """The positions with each label from 0, and last those with the label -1."""
+    labels = labels % (count + 1)
+    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")  # a radix sort
+    return np.split(order, np.cumsum(np.bincount(labels, minlength=count + 1))[:-1])
+
+
+class Rows(Sample):
+    """Rows in memory: those at the positions `rows` of the row-major matrix Z."""
+
+    def __init__(self, Z: Floats, weights: Floats | None, centred: bool, rows: Ints | None = None) -> None:
+        self.Z, self.weights, self.centred = Z, weights, centred
+        self.rows = np.arange(len(Z)) if rows is None else rows
+        self.n = len(self.rows)
+
+    def take(self, positions: Ints) -> "Rows":
+        return Rows(self.Z, self.weights, self.centred, self.rows[positions])
+
+    def _moments(self, positions: Any) -> Moments:
+        return Moments.of_rows(self.Z, self.weights, self.rows[positions], self.centred)
+
+    def _with_gram(self, positions: Ints) -> Moments:
+        moments = self._moments(positions)
+        _ = moments.gram  # made here, so that it is made on a thread
+        return moments
+
+    @lazy
+    def moments(self) -> Moments:  # type: ignore[override]
+        return self._moments(slice(None))
+
+    def folds(self, splits: Splits) -> Folds[Moments]:
+        if splits.pairs is not None:
+            pairs = splits.pairs
+            return Folds(len(pairs), lambda i: (self._moments(pairs[i][0]), self._moments(pairs[i][1])))
+        groups = group_rows(splits.fold_of(0, self.n, self.n), splits.count)
+        tests = None
+        q = self.Z.shape[1]
+        affordable = splits.count * q * q < max(self.n * q / 4, 2**23 * (self.n > q and splits.count <= 20))
+        if "moments" not in vars(self) and affordable:
+            # The data are read once: the folds' cross-products merge into those of all the rows.
+            tests = jobs.each(self._with_gram, [g for g in groups if len(g)], threaded=self.Z.size > CHUNK)
+            self.moments = merge(tests)
+        total = self.moments
+
+        def fold(i: int) -> tuple[Moments, Moments]:
+            test = self._moments(groups[i]) if tests is None else tests[i]
+            return total.without(test, lambda: self._moments(np.delete(np.arange(self.n), groups[i]))), test
+
+        return Folds(splits.count, fold)
+
+    def sides(self, splits: Splits, fold: int) -> tuple[Ints, Ints]:
+        """The positions of one fold's training and test rows."""
+        if splits.pairs is not None:
+            return splits.pairs[fold]
+        tested = splits.fold_of(0, self.n, self.n) == fold
+        return np.flatnonzero(~tested), np.flatnonzero(tested)
+
+    def scan(self, function: Callable[[Floats, Floats], T], splits: Splits | None = None) -> list[T]:
+        rows = self.rows if splits is None else self.rows[self.sides(splits, 0)[1]]
+        step = max(CHUNK // self.Z.shape[1], 256)
+
+        def block(start: int) -> T:
+            part = rows[start : start + step]
+            return function(self.Z[part], np.ones(len(part)) if self.weights is None else self.weights[part])
+
+        return jobs.each(block, range(0, len(rows), step))
+
+    def in_memory(self, purpose: str) -> "Rows":
+        return self
+
+
+def mean_and_error(
+    sample: Sample, losses: Callable[[Floats, Floats], Floats], splits: Splits | None = None
+) -> tuple[Floats, Floats]:
+    """The weighted mean over rows of each column of losses(rows, weights), and its standard error."""
+
+    def moments(rows: Floats, weights: Floats) -> tuple[int, float, Floats, Floats]:
+        loss = losses(rows, weights)
+        return len(rows), float(weights.sum()), weights @ loss, weights**2 @ np.square(loss, out=loss)
+
+    n, weight, total, squares = (np.sum(part, axis=0) for part in zip(*sample.scan(moments, splits)))
+    mean = total / weight
+    return mean, np.sqrt(np.maximum(squares * (n / weight) ** 2 / n - mean**2, 0) / max(n - 1, 1))

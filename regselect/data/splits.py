@@ -1,0 +1,133 @@
+"""Which rows each fold of a cross-validation holds out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import SelectionError, check_number
+
+# Seeded folds are drawn for this many rows at a time, so that a partition can draw its own.
+BLOCK = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """A scheme: "folds", "holdout", "loo", or the user's own "labels" or "pairs" of training and test rows."""
+
+    kind: str
+    count: int
+    share: float = 0.0
+    seed: int = 0
+    labels: Ints | None = None  # None where they are a column of partitioned data
+    pairs: list[tuple[Ints, Ints]] | None = None
+    splitter: Any = None  # what made the pairs, if it can split other rows too
+
+    def fold_of(self, start: int, stop: int, n: int) -> Ints:
+        """The fold that tests each of the rows start:stop out of n, or -1."""
+        if self.labels is not None:
+            return self.labels[start:stop]
+        if self.kind == "loo":
+            return np.arange(start, stop)
+        pieces = [np.empty(0, dtype=np.int64)]
+        for first in range(start // BLOCK * BLOCK, stop, BLOCK):
+            size = min(BLOCK, n - first)
+            order = np.random.default_rng([self.seed, first]).permutation(size)
+            if self.kind == "folds":
+                folds = (first + order) % self.count
+            else:
+                folds = np.where(order < round(self.share * size), 0, -1)
+            pieces.append(folds[max(start - first, 0) : stop - first])
+        return np.concatenate(pieces)
+
+    def within(self, rows: Ints, n: int) -> "Splits":
+        """The same scheme for some of the n rows. The user's own folds keep their rows together."""
+        if self.labels is not None:
+            return from_labels(self.labels[rows])
+        if self.pairs is not None:
+            place = np.full(n, -1)
+            place[rows] = np.arange(len(rows))
+            kept = [(a[a >= 0], b[b >= 0]) for a, b in ((place[a], place[b]) for a, b in self.pairs)]
+            return from_pairs([(train, test) for train, test in kept if len(train) and len(test)], len(rows))
+        cv = {"folds": min(self.count, len(rows)), "holdout": self.share, "loo": "loo"}[self.kind]
+        return from_option(cv, len(rows), self.seed)
+
+    def describe(self) -> str:
+        if self.kind == "holdout":
+            return f"a {self.share:.0%} hold-out"
+        return "leave-one-out cross-validation" if self.kind == "loo" else f"{self.count}-fold cross-validation"
+
+
+def listed(cv: Any) -> Any:
+    """`cv`, with any iterable of splits or labels that can be read only once, or only in turn, made a list."""
+    is_stack = isinstance(cv, np.ndarray) and cv.ndim == 3
+    once = isinstance(cv, Iterable) and not hasattr(cv, "split") and not hasattr(cv, "__getitem__")
+    return [tuple(x) if np.iterable(x) and not isinstance(x, str) else x for x in cv] if once or is_stack else cv
+
+
+def is_labels(cv: Any) -> bool:
+    """Whether `cv=` names a column of fold labels, or is an array of them."""
+    if isinstance(cv, str):
+        return cv != "loo"
+    return hasattr(cv, "__len__") and not hasattr(cv, "split") and not is_pairs(cv)
+
+
+def is_pairs(cv: Any) -> bool:
+    return isinstance(cv, Sequence) and len(cv) > 0 and isinstance(cv[0], list | tuple | np.ndarray)
+
+
+def from_option(cv: Any, n: int, seed: int) -> Splits:
+    """The scheme for any value of `cv=` but fold labels."""
+    if cv is None:
+        cv = min(10, n)
+    if isinstance(cv, str):
+        return Splits("loo", n)
+    if isinstance(cv, Integral) and not isinstance(cv, bool):
+        if not 2 <= int(cv) <= n:
+            raise SelectionError(f"cv={cv} is not a number of folds that {n} rows allow. Use 2 to {n}.")
+        return Splits("folds", int(cv), seed=seed)
+    if isinstance(cv, Real) and not isinstance(cv, bool):
+        check_number("cv, as a hold-out share,", cv, 0, 1)
+        if not 2 <= round(float(cv) * n) <= n - 2:
+            raise SelectionError(f'cv={cv} leaves under 2 of the {n} rows on one side. Use folds, or cv="loo".')
+        return Splits("holdout", 1, share=float(cv), seed=seed)
+    if is_pairs(cv):
+        return from_pairs(cv, n)
+    if hasattr(cv, "split"):
+        try:
+            pairs = list(cv.split(np.empty((n, 0))))
+        except (TypeError, ValueError) as error:
+            raise SelectionError(
+                f"The splitter {type(cv).__name__} cannot split the {n} rows in use: {error} "
+                "If it needs groups or classes, pass a column or an array of fold labels as cv=."
+            ) from error
+        return replace(from_pairs(pairs, n), splitter=None if hasattr(cv, "test_fold") else cv)
+    raise SelectionError(
+        f'cv={cv!r} is not known. Use a number of folds, "loo", a hold-out share, fold labels or a splitter.'
+    )
+
+
+def from_labels(codes: Ints) -> Splits:
+    known, labels = np.unique(codes, return_inverse=True)
+    check_fold_count(len(known))
+    return Splits("labels", len(known), labels=labels)
+
+
+def check_fold_count(folds: int) -> None:
+    if folds < 2:
+        raise SelectionError("The rows in use all have the same fold label. Give cv= two or more labels.")
+
+
+def from_pairs(pairs: Any, n: int) -> Splits:
+    arrays = [tuple(np.asarray(side) for side in pair) for pair in pairs]
+    sides = [side for pair in arrays for side in pair]
+    usable = (side.dtype.kind in "iu" and side.size and side.min() >= 0 and side.max() < n for side in sides)
+    if not arrays or any(len(pair) != 2 for pair in arrays) or not all(usable):
+        raise SelectionError(
+            f"Each split of cv= needs training and test positions among the {n} rows, and neither side "
+            "may be empty. Check the splits, or pass fold labels, one for each row of data."
+        )
+    return Splits("pairs", len(arrays), pairs=[(a.astype(np.int64), b.astype(np.int64)) for a, b in arrays])

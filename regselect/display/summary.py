@@ -1,0 +1,183 @@
+"""What a selection's summary says."""
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..design import readable_formula
+from ..errors import count, listing
+from ..problems import CRITERIA, LABELS
+from ..tuning import Result
+from .report import Grid, Paragraphs, Report, number, numbers, shorten
+
+PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS = 12, 20, 5
+FORMULA_WIDTH, NAME_WIDTH, STEP_WIDTH = 440, 48, 42
+
+
+class Summary(Report):
+    """A selection's summary. It prints as text, and has `as_text`, `as_html` and `as_latex`."""
+
+
+def summarise(result: Result) -> Summary:
+    encoding = result.design.encoding
+    parts: list[Grid | Paragraphs] = [Paragraphs("", _overview(result)), _path(result)]
+    if result.method.subsets:
+        formula = readable_formula(encoding, result.terms, result.members)
+        parts += [
+            Paragraphs("Chosen formula", [_within(formula.split(" + "), " + ", FORMULA_WIDTH)], code=True),
+            *_near_ties(result),
+        ]
+    parts.append(_coefficients(result))
+    if result.notes:
+        parts.append(Paragraphs("Notes", [shorten(note, FORMULA_WIDTH) for note in result.notes]))
+    return Summary(f"{result.method.title} for {shorten(encoding.response, NAME_WIDTH)}", parts)
+
+
+def _overview(result: Result) -> list[str]:
+    procedure, columns, row = result.procedure, result.path_columns, result.row
+    rows = f"{result.model.n:,} {'weighted ' * (result.design.encoding.reader.weights is not None)}rows"
+    first = f"{rows}; {count(len(result.terms), 'candidate term')} in {count(int(result.terms.starts[-1]), 'column')}."
+    if result.terms.forced.any():
+        first += f" Always included: {shorten(listing(result.term_names(result.terms.forced)), 100)}."
+    if procedure.convention == "textbook":
+        first += " Textbook convention."
+    size = int(columns["model_size"][row])
+    what = [count(size, "column" if result.model.components is None else "component")]
+    what += [f"{name} {columns[name][row]:.5g}" for name in _tuning(result)]
+    if result.outcome.path.proven is not None:
+        what.append("proven best" if columns["proven"][row] else "not proven")
+    measures = [
+        f"RSS {number(result.model.rss, 7)}",
+        f"R2 {columns['r2'][row]:.4f}",
+        f"log-likelihood {result.model.llf:.2f}",
+    ]
+    return [first, f"Chosen {_how(result)}: {', '.join(what)}.", f"{', '.join(measures)}."]
+
+
+def _tuning(result: Result) -> list[str]:
+    """The names of the path's tuning values."""
+    path = result.outcome.path
+    return ["penalty"] * (path.penalty is not None) + [result.method.variant] * (path.variant is not None)
+
+
+def _how(result: Result) -> str:
+    choice = result.procedure.choice
+    if not choice.is_open or choice.criterion is None:
+        return "as asked"
+    if choice.criterion == "cv":
+        return f"by {result.scheme.describe()}{' and the one-standard-error rule' * (choice.rule == '1se')}"
+    return result.method.describe(choice.criterion) or f"by {_label(choice.criterion)}"
+
+
+def _label(name: str) -> str:
+    return LABELS[name].replace("²", "2")  # not every terminal has it
+
+
+def _fold(rows: Ints, chosen: int, marked: list[int]) -> list[int | None]:
+    """The rows to show: the ends, the marked ones, and the chosen one's neighbours. None stands for a gap."""
+    places = {0, len(rows) - 1, *np.searchsorted(rows, [chosen, *marked]).tolist()}
+    for place in np.argsort(np.abs(rows - chosen), kind="stable").tolist():
+        if len(places) >= PATH_ROWS - 3 * (len(rows) > PATH_ROWS):
+            break
+        places.add(place)
+    shown: list[int | None] = []
+    for before, place in zip([-1, *sorted(places)], sorted(places)):
+        skipped = [int(rows[place - 1])] if place - before == 2 else [None] * (place - before > 2)
+        shown += [*skipped, int(rows[place])]
+    return shown
+
+
+def _path(result: Result) -> Grid:
+    columns, optima = result.path_columns, result.optima
+    rows = np.union1d(result.leading_rows, [result.row, *optima.values()]).astype(np.int64)
+    layout = _fold(rows, result.row, list(optima.values()))
+    shown = [row for row in layout if row is not None]
+    cells = {"size": [str(size) for size in columns["model_size"][shown]]}
+    if result.method.subsets:
+        cells["step"] = [_step(result, row) for row in shown]
+    cells.update({name: [f"{value:.4g}" for value in columns[name][shown]] for name in _tuning(result)})
+    for name in filter(result.outcome.path.details.__contains__, result.method.shown):
+        heading, style = result.method.shown[name]
+        cells[heading] = ["" if np.isnan(value) else format(value, style) for value in columns[name][shown]]
+    if np.any(columns["df"] % 1 > 0):
+        cells["df"] = [f"{df:.1f}" for df in columns["df"][shown]]
+    if result.outcome.path.proven is not None and not columns["proven"].all():
+        cells["proven"] = ["yes" if proven else "no" for proven in columns["proven"][shown]]
+    cells["R2"] = [f"{value:z.4f}" for value in columns["r2"][shown]]
+    best = set()
+    for name in (name for name in (*CRITERIA, "cv") if name in optima):
+        if len(rows) > 1:
+            best.add((layout.index(optima[name]), len(cells)))
+        values = columns[name][shown]
+        header = "adj R2" if name == "adj_r2" else _label(name)
+        cells[header] = [f"{x:z.4f}" for x in values] if name == "adj_r2" else numbers(values, 4 if name == "cp" else 5)
+    if "cv" in optima:
+        cells["SE"] = numbers(columns["cv_se"][shown], 3)
+    lines = iter(zip(*cells.values()))
+    title = f"Path ({count(len(columns['rss']), 'model')}{'; the best by each criterion is marked' * bool(best)})"
+    left = [j for j, name in enumerate(cells) if name in ("step", "proven")]
+    return Grid(
+        title,
+        list(cells),
+        [None if row is None else next(lines) for row in layout],
+        left,
+        layout.index(result.row),
+        best,
+    )
+
+
+def _step(result: Result, row: int) -> str:
+    earlier = result.leading_rows[result.leading_rows < row]
+    return (
+        _change(result, result.members_of(earlier[-1]), result.members_of(row), STEP_WIDTH)
+        if len(earlier)
+        else "(start)"
+    )
+
+
+def _change(result: Result, old: Bools, new: Bools, most: int) -> str:
+    added, dropped = result.term_names(new & ~old), result.term_names(old & ~new)
+    return _within([*(f"+ {name}" for name in added), *(f"- {name}" for name in dropped)], " ", most)
+
+
+def _within(parts: list[str], joint: str, most: int) -> str:
+    """The parts joined, or as many as fit in `most` columns and a count of the others."""
+    ends = np.cumsum([len(part) + len(joint) for part in parts])
+    if len(parts) < 2 or ends[-1] - len(joint) <= most:
+        return shorten(joint.join(parts), most)
+    shown = max(1, int(np.searchsorted(ends, most - 9, side="right")))
+    return f"{shorten(joint.join(parts[:shown]), most - 9)}{joint}({len(parts) - shown:,} more)"
+
+
+def _near_ties(result: Result) -> list[Grid]:
+    places = result.method.nbest
+    if places == 1:
+        return []
+    # Cross-validation scores sizes, so rivals of one size are told apart by a criterion.
+    name = result.criterion if result.criterion in CRITERIA else "bic"
+    assert name is not None
+    columns = result.path_columns
+    if not np.isfinite(columns[name][result.row]):
+        return []
+    behind: Floats = (columns[name] - columns[name][result.row]) * (-1 if name == "adj_r2" else 1)
+    rivals = np.flatnonzero(np.arange(len(behind)) != result.row)
+    if result.criterion not in CRITERIA or result.procedure.choice.size is not None:
+        rivals = rivals[columns["model_size"][rivals] == columns["model_size"][result.row]]
+    rivals = rivals[np.argsort(behind[rivals], kind="stable")][: min(places, TIE_ROWS)]
+    changes = [_change(result, result.members, result.members_of(row), 90) for row in rivals.tolist()]
+    rows = list(zip(map(str, columns["model_size"][rivals]), numbers(behind[rivals], 3), changes))
+    return [
+        Grid("Near-ties", ["size", f"{_label(name)} behind", "difference from the chosen model"], rows, [2])
+    ] * bool(rows)
+
+
+def _coefficients(result: Result) -> Grid:
+    model = result.model
+    standardised = model.slopes * model.spreads[model.columns] / model.spreads[-1]
+    shown, title = np.arange(len(standardised)), "Coefficients"
+    if len(shown) > COEFFICIENT_ROWS:
+        shown = np.argsort(-np.abs(standardised), kind="stable")[: COEFFICIENT_ROWS * 3 // 4]
+        title += f" (the {len(shown)} largest of {len(standardised):,} when standardised; params has all)"
+    names = [shorten(name, NAME_WIDTH) for name in result.names(model.columns[shown])]
+    rows = [(name, number(model.slopes[j]), f"{standardised[j]:z.3f}") for name, j in zip(names, shown)]
+    intercept = [("Intercept", number(model.intercept or 0.0), "")] * result.terms.intercept
+    return Grid(title, ["column", "coef", "standardised"], intercept + rows, [0])

@@ -1,0 +1,1 @@
+"""p-values and intervals that allow for the selection."""

@@ -1,0 +1,204 @@
+"""All that least squares needs from a block of rows, in a form that merges."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..arrays import Floats, Ints, lazy
+from ..kernels.rows import centre, downdate
+from ..runtime import jobs
+
+# Cross-products square the condition number. They are trusted while about nine digits survive.
+TRUSTED_CONDITION = 1e7
+# A residual below this share of its column is rounding error, as is that share of the column's mean.
+NOISE, MEAN_NOISE = 1e-12, 2e-15
+
+Totals = tuple[int, float, float]  # the rows, the sum of their weights, and the sum of the weights' logarithms
+
+
+class Moments:
+    """The count, weighted means and centred cross-products of the rows of [X y].
+
+    The cross-products are held as the matrix itself (`gram`), as a root R with R'R equal to it
+    (`root`), or both; each is made when first asked for. The root comes from the Gram matrix where
+    that is accurate, and otherwise from `rows`, which returns some exact root, however tall. With
+    no more rows than columns, it holds just the centred rows, so nothing is p x p when p >> n.
+    In a model without an intercept, nothing is centred and the means are zero.
+    """
+
+    def __init__(
+        self, totals: Totals, origin: Floats, offset: Floats, rows: Callable[[], Floats], **known: Any
+    ) -> None:
+        """`known` may hold the `gram`, `root` or `cholesky`."""
+        self.n, self.weight, self.log_weights = self.totals = totals
+        # The mean is origin + offset. Kept apart, two means far from zero still subtract exactly.
+        self.origin, self.offset, self.rows = origin, offset, rows
+        self.p, self.wide = len(origin) - 1, self.n <= len(origin)
+        self.memo: dict[Any, Any] = {}  # decompositions that several steps of a method share
+        vars(self).update((name, value) for name, value in known.items() if value is not None)
+
+    @classmethod
+    def of_rows(cls, Z: Floats, weights: Floats | None, rows: Ints, centred: bool) -> "Moments":
+        """The moments of Z[rows], where Z is [X y] in row-major order."""
+        q = Z.shape[1]
+        blocks = len(rows) // max(q + q // 2, 2**16 // q)
+        if blocks > 1:  # at most 8 pieces to a merge, whatever the thread count
+            pieces = np.array_split(rows, min(blocks, 8))
+            parts = jobs.each(lambda piece: cls.of_rows(Z, weights, piece, centred), pieces)
+            return merge(parts, lambda: _stack([cls.of_rows(Z, weights, p, centred) for p in pieces]))
+        w = np.ones(len(rows)) if weights is None else weights[rows]
+        origin = Z[rows[0]].copy() if centred else np.zeros(q)
+
+        def centred_rows(out: Floats) -> tuple[Floats, Floats]:
+            offset = np.zeros(q)
+            centre(Z, w, rows, origin, offset, out, centred)
+            return offset, out
+
+        shape = len(rows), q
+        totals = len(rows), float(w.sum()), 0.0 if weights is None else float(np.log(w).sum())
+        offset, root = centred_rows(np.empty(shape) if len(rows) <= q else jobs.scratch(shape))
+        if len(rows) <= q:
+            return cls(totals, origin, offset, lambda: root)
+        return cls(totals, origin, offset, lambda: centred_rows(np.empty(shape))[1], gram=root.T @ root)
+
+    @lazy
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    @lazy
+    def gram(self) -> Floats:
+        return self.root.T @ self.root
+
+    @property
+    def has_gram(self) -> bool:
+        return not self.wide or "gram" in vars(self)
+
+    @lazy
+    def squares(self) -> Floats:
+        """Each column's centred sum of squares."""
+        return np.einsum("ij,ij->j", self.root, self.root) if self.wide else self.gram.diagonal().copy()
+
+    @lazy
+    def spreads(self) -> Floats:
+        return np.sqrt(self.squares / self.weight)
+
+    @lazy
+    def norms(self) -> Floats:
+        """Each column's centred norm; infinite for a constant one, so that dividing by it gives zeros."""
+        norms = np.sqrt(self.squares)
+        norms[norms <= MEAN_NOISE * math.sqrt(self.weight) * np.abs(self.mean)] = np.inf
+        return norms
+
+    @lazy
+    def noise(self) -> Floats:
+        """The rounding error in each column, as a share of its norm."""
+        return NOISE + MEAN_NOISE * math.sqrt(self.weight) * np.abs(self.mean) / self.norms
+
+    @lazy
+    def floor(self) -> float:
+        """The RSS of an exact fit. Lower values are rounding error, and count as this."""
+        return max(float(self.noise[-1] ** 2 * self.squares[-1]), 1e-290)
+
+    @lazy
+    def cholesky(self) -> Floats | None:
+        """The triangular root, if the Gram matrix is conditioned well enough to give it."""
+        if self.wide or self.norms.max() == np.inf:
+            return None
+        scaled = self.gram / self.norms
+        scaled /= self.norms[:, None]
+        size = lapack.dlange("1", scaled.T)
+        lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+        if failed or lapack.dpocon(lower, size, uplo="L")[0] * TRUSTED_CONDITION < 1:
+            return None
+        lower *= self.norms[:, None]
+        return lower.T
+
+    @lazy
+    def root(self) -> Floats:
+        if self.cholesky is not None:
+            return self.cholesky
+        rows = self.rows()
+        return rows if self.wide else triangle(rows)
+
+    def frozen(self) -> "Moments":
+        """The same moments, holding no row and no reference to one."""
+        root = triangle(self.root) if self.wide else self.root
+        return Moments(self.totals, self.mean, (self.origin - self.mean) + self.offset, root.view, root=root)
+
+    def take(self, columns: Ints) -> "Moments":
+        """The moments of some columns of X, and y."""
+        kept = np.append(columns, self.p)
+        root = self.root[:, kept]
+        return Moments(self.totals, self.origin[kept], self.offset[kept], root.view, root=root)
+
+    def without(self, part: "Moments", exact: Callable[[], "Moments"]) -> "Moments":
+        """The moments of the other rows: by subtraction where that loses few digits, else from `exact`."""
+        weight = self.weight - part.weight
+        if self.wide or weight < 0.01 * self.weight:
+            return exact()
+        gap = (part.origin - self.origin) + (part.offset - self.offset)
+        gram = np.empty_like(self.gram) if part.has_gram else part.root.T @ part.root
+        downdate(
+            self.gram, part.gram if part.has_gram else gram, math.sqrt(part.weight * self.weight / weight) * gap, gram
+        )
+        if np.any(gram.diagonal() < 0.01 * self.squares):
+            return exact()
+        offset = self.offset - gap * (part.weight / weight)
+        totals = self.n - part.n, weight, self.log_weights - part.log_weights
+        return Moments(totals, self.origin, offset, lambda: exact().root, gram=gram)
+
+    def shifted(self, slopes: Floats) -> "Moments":
+        """The moments of the same rows, with X slopes added to the response."""
+        root, offset = self.root.copy(), self.offset.copy()
+        root[:, -1] += root[:, :-1] @ slopes
+        offset[-1] += self.mean[:-1] @ slopes
+        trusted = None if self.cholesky is None else root
+        moved = Moments(self.totals, self.origin, offset, root.view, root=root, cholesky=trusted)
+        moved.memo["full"] = self.memo.get("full")  # the full model's residuals stay as they are
+        return moved
+
+    def squared_errors(self, columns: Ints, coefs: Floats, training: "Moments") -> Floats:
+        """The weighted sum of squared errors on these rows, for each row of slopes fitted on `training`."""
+        root = self.root
+        residuals = coefs @ (root[:, :-1] if len(columns) == self.p else root[:, columns]).T
+        residuals -= root[:, -1]
+        gap = (self.origin - training.origin) + (self.offset - training.offset)
+        return np.einsum("ij,ij->i", residuals, residuals) + self.weight * (gap[-1] - coefs @ gap[columns]) ** 2
+
+
+def merge(parts: Sequence[Moments], rows: Callable[[], Floats] | None = None) -> Moments:
+    """The moments of all the parts' rows. Given another source of `rows`, it does not keep the parts alive."""
+    if len(parts) == 1:
+        return parts[0]
+    weights, offset, shifts = _pool(parts)
+    n, gram = sum(part.n for part in parts), None
+    if n > len(offset):
+        short = np.vstack([part.root for part in parts if not part.has_gram] + [shifts])
+        gram = short.T @ short
+        for part in parts:
+            if part.has_gram:
+                gram += part.gram
+    totals = n, float(weights.sum()), sum(part.log_weights for part in parts)
+    return Moments(totals, parts[0].origin, offset, rows or (lambda: _stack(parts)), gram=gram)
+
+
+def _pool(parts: Sequence[Moments]) -> tuple[Floats, Floats, Floats]:
+    """The parts' weights, their common offset, and the rows that move each part's centre to it."""
+    weights = np.array([part.weight for part in parts])
+    means = np.array([(part.origin - parts[0].origin) + part.offset for part in parts])
+    offset = weights @ means / weights.sum()
+    return weights, offset, (means - offset) * np.sqrt(weights)[:, None]
+
+
+def _stack(parts: Sequence[Moments]) -> Floats:
+    return np.vstack([*jobs.each(lambda part: part.root, parts), _pool(parts)[2]])
+
+
+def triangle(rows: Floats) -> Floats:
+    """The R of a QR factorisation."""
+    size = min(rows.shape)
+    packed = lapack.dgeqrf(rows)[0] if size < 32 else lapack.dgeqrt(32, rows)[0]
+    return np.triu(packed[:size])

@@ -1,0 +1,50 @@
+"""What a method returns: its candidate models, and nothing about which is chosen."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bools, Floats, Ints
+from ..linalg import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """One row for each candidate model, in path order."""
+
+    columns: Ints  # the design columns that any row uses, in rising order
+    coefs: Floats  # their slopes, in the data's units
+    size: Ints
+    df: Floats
+    position: Ints  # what cross-validation tunes: the columns held or moved, the penalty's number, or the components
+    deviance: Floats | None = None  # None where the method does not get it for free
+    members: Bools | None = None  # of subset methods: the terms in each model
+    runner_up: Bools | None = None  # the rows that are not the best of their size
+    stops: Bools | None = None  # the rows at which the method's own rule would end the search
+    penalty: Floats | None = None
+    variant: Floats | None = None  # a second tuning value, which the method names
+    proven: Bools | None = None
+    bound: Floats | None = None  # of a search cut short: a deviance that no model of the row's size can beat
+    details: dict[str, Any] = field(default_factory=dict)  # further columns, only for the user's table
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    @property
+    def cut_short(self) -> bool:
+        return self.bound is not None
+
+    def rows_at(self, positions: Ints) -> Ints:
+        """For each position, the first row that has it, or has the nearest to it."""
+        known, rows = np.unique(self.position, return_index=True)
+        return rows[np.searchsorted((known[:-1] + known[1:]) / 2, positions)]
+
+    def members_of(self, row: int, terms: Terms) -> Bools:
+        """The terms in one row's model."""
+        return terms.holding(self.slopes(row)[0]) | terms.forced if self.members is None else self.members[row]
+
+    def slopes(self, row: int) -> tuple[Ints, Floats]:
+        """The columns with a non-zero slope in one row, and those slopes."""
+        used = self.coefs[row].nonzero()[0]
+        return self.columns[used], self.coefs[row, used]

@@ -1,0 +1,1 @@
+"""Methods that shrink slopes by a penalty, and their solvers."""

@@ -1,0 +1,87 @@
+"""Ridge regression: one decomposition serves every penalty."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ...arrays import Floats
+from ...data import mean_and_error
+from ...errors import SelectionError
+from ...linalg import Standardised, Terms
+from ...models.model import Model
+from ...problems import Problem
+from ..base import SearchPlan, register
+from ..path import Path
+from .base import Penalised, sparse_path
+
+
+@register
+@dataclass(frozen=True)
+class Ridge(Penalised):
+    name, title = "ridge", "Ridge regression"
+    textbook_rows, dense = 1, True
+    standardize: bool = True
+
+    def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
+        if plan.max_size is not None and plan.max_size < terms.starts[-1]:
+            raise SelectionError(
+                f"Ridge keeps all {terms.starts[-1]:,} columns, so it cannot meet max_size={plan.max_size}. "
+                'Use method="lasso" or "elastic_net" for a smaller model.'
+            )
+        return super().path(problem, terms, plan)
+
+    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
+        return self.confirmed(problem, terms, plan, path, row, 0.0)
+
+    def span(self, scaled: Standardised, terms: Terms) -> tuple[float, float]:
+        values = scaled.spectrum().values
+        return (1e3 * values[0], 1e-2 * values[-1]) if len(values) else (0.0, 0.0)
+
+    def solve(self, scaled: Standardised, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        spectrum = scaled.spectrum()
+        inverse = 1 / (spectrum.values + alphas[:, None])
+        return sparse_path(
+            scaled, np.arange(scaled.m), spectrum.combine(inverse * spectrum.xy), inverse @ spectrum.values
+        )
+
+    def leave_one_out(self, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Floats, Floats] | None:
+        """Leaving out a row divides its residual by 1 - leverage, if the scaling and the total penalty stay."""
+        assert plan.penalties is not None
+        moments = problem.quadratic()
+        scaled = Standardised.of(moments, terms, self.standardize)
+        spectrum, included = scaled.spectrum(), scaled.included
+        alphas = plan.penalties / self.unit(plan.n, plan.criteria.convention)
+        y_norm = scaled.y_scale * math.sqrt(moments.weight)
+
+        # Directions whose scores are orthonormal, the share of each that a penalty keeps, and y's effect on each.
+        columns, axes = scaled.directions(np.arange(scaled.m), spectrum.combine(np.diag(spectrum.values**-0.5)))
+        basis = np.zeros((moments.p + 1, len(axes) + len(included)))
+        basis[columns, : len(axes)] = axes.T / y_norm
+        kept = np.ones((basis.shape[1], len(alphas)))
+        kept[: len(axes)] = spectrum.values[:, None] / (spectrum.values[:, None] + alphas)
+        effects = y_norm * spectrum.xy / np.sqrt(spectrum.values)
+        if len(included):
+            basis[included, len(axes) :] = solve_triangular(scaled.included_root, np.eye(len(included)))
+            effects = np.append(effects, scaled.explained[:, -1])
+        fits, origin, offset = kept * effects[:, None], moments.origin, moments.offset
+        share = terms.intercept / moments.weight
+
+        def squared_errors(rows: Floats, weights: Floats) -> Floats:
+            rows -= origin
+            rows -= offset
+            scores = rows @ basis
+            errors = scores @ fits
+            errors -= rows[:, -1:]
+            np.square(scores, out=scores)
+            scores *= weights[:, None]
+            excess = scores @ kept
+            excess += (weights * share - 1)[:, None]  # leverage - 1
+            if excess.max() > -1e-9:
+                return np.full_like(errors, np.nan)
+            errors /= excess
+            return np.square(errors, out=errors)
+
+        mean, error = mean_and_error(problem.sample, squared_errors)
+        return None if np.isnan(mean).any() else (mean, error)

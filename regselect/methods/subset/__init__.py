@@ -1,0 +1,1 @@
+"""Methods that choose a set of terms, and fit it without shrinkage."""

@@ -1,0 +1,166 @@
+"""Forward, backward and hybrid selection."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import fdtrc
+
+from ...arrays import Bools, Floats
+from ...errors import SelectionError, check_choice, check_number
+from ...kernels.stepwise import ADD, DROP
+from ...linalg import SubsetQR, Terms
+from ...problems import CRITERIA, Problem
+from ...runtime import jobs
+from ..base import SearchPlan, register
+from ..path import Path
+from .base import Subset, largest_size, subset_path
+
+P_ENTER, P_REMOVE = 0.05, 0.10
+
+
+@dataclass(frozen=True)
+class Stepwise(Subset):
+    criteria = (*CRITERIA, "cv", "pvalue")
+    shown: ClassVar = {"p_value": ("p", ".2g")}
+    moves: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option, value in self.thresholds().items():
+            check_number(option, value, 0, 1, closed=True)
+
+    def thresholds(self) -> dict[str, float]:
+        """The p-value thresholds that the user gave."""
+        return {name: value for name, value in vars(self).items() if name[:2] == "p_" and value is not None}
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        given = self.thresholds()
+        enter = given.get("p_enter", min(P_ENTER, given.get("p_remove", 1)))
+        return enter, given.get("p_remove", max(P_REMOVE, enter))
+
+    @property
+    def from_full(self) -> bool:
+        return self.moves == DROP
+
+    def implied_criterion(self, given: Any) -> Any:
+        if self.thresholds() and given not in (None, "pvalue"):
+            raise SelectionError(
+                f'{" and ".join(self.thresholds())} applies only with criterion="pvalue". Remove one or the other.'
+            )
+        return "pvalue" if self.thresholds() else given
+
+    def describe(self, criterion: str) -> str | None:
+        limits = [f"{name} {x:g}" for name, x in zip(("p_enter", "p_remove"), self.limits) if hasattr(self, name)]
+        return f"by partial F tests ({', '.join(limits)})" if criterion == "pvalue" else None
+
+    def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
+        by_rss_alone = terms.simple and self.moves != ADD | DROP and "pvalue" not in (earlier.criterion, plan.criterion)
+        return by_rss_alone or earlier.criterion == plan.criterion
+
+    def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
+        moments = problem.quadratic()
+        if self.from_full and plan.rank == moments.n - terms.intercept:
+            raise SelectionError(
+                f"{self.title} cannot start from the full model: its {moments.p:,} columns fit the {moments.n:,} "
+                'rows exactly. Use method="forward", "lasso" or "pls", or "best" with a small max_size.'
+            )
+        qr = SubsetQR(moments, terms, self.moves).add(terms.forced)
+        if self.from_full:
+            qr.add(~terms.forced, skip_redundant=True)
+        start = qr.members.copy()
+        largest = largest_size(moments, terms, plan)
+        details, stops = {}, None
+        if plan.criterion == "pvalue":
+            log, coefs, details["p_value"] = self._walk_by_tests(qr, moments.n - terms.intercept, largest)
+            stops = self._stops(details["p_value"][1:])
+        else:
+            # AIC cannot see that a term of many rare levels predicts badly. So where cross-validation is to choose,
+            # moves are judged by their gain for each column, which puts the good small models on the path.
+            ranking = plan.criteria.ranking(plan.criterion, np.arange(min(moments.p, moments.n) + 2.0))
+            by_column = plan.criterion == "cv"
+            blocks = list(qr.walk(*ranking, largest, by_column))
+            if by_column and self.from_full and self.moves != DROP:  # go on down to the small ones
+                blocks[-1] = blocks[-1][0][:-1], blocks[-1][1][:-1]
+                qr.allow(DROP)
+                blocks += qr.walk(*ranking, largest, by_column)
+            log, coefs = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
+
+        moved = log[:-1, 2].astype(np.int64)
+        flips = np.zeros((len(log), len(terms)), dtype=bool)
+        flips[0], flips[np.arange(1, len(log)), moved] = start, True
+        members = np.logical_xor.accumulate(flips)
+        if not plan.in_fold:
+            signs = ["+ " if inside else "- " for inside in members[np.arange(1, len(log)), moved].tolist()]
+            actions = [sign + terms.names[term] for sign, term in zip(signs, moved.tolist())]
+            details["action"] = np.array(["", *actions], dtype=object)
+        # Folds are matched by the columns moved so far, or those left, whether or not their rows give each a part.
+        position = members @ terms.widths if self.moves == DROP else np.append(0, terms.widths[moved].cumsum())
+        return subset_path(terms, members, coefs, log[:, 0], log[:, 1], position, stops=stops, details=details)
+
+    def _walk_by_tests(self, qr: SubsetQR, spare: int, largest: int) -> tuple[Floats, Floats, Floats]:
+        """Step by partial F tests. `spare` is the residual degrees of freedom of the empty model."""
+        enter, remove = self.limits if self.moves == ADD | DROP else (np.inf, -np.inf)
+        log, coefs, p_values, seen = [], [], [np.nan], set()
+        while True:
+            jobs.checkpoint()
+            change, width = qr.price()
+            rss, rank, inside, floor = qr.rss, qr.rank, qr.members, qr.moments.floor
+            residual = np.maximum(np.minimum(rss, rss + change), floor)
+            df = np.maximum(spare - rank - np.maximum(width, 0), 1)
+            gain = np.maximum(rss + np.maximum(change, 0), floor) - residual
+            F = gain / np.maximum(np.abs(width), 1) / (residual / df)
+            p = np.where(width == 0, 1.0, fdtrc(np.maximum(np.abs(width), 1), df, F))
+            order = np.lexsort((-F, p))  # most significant first; F decides where p underflows
+            order = order[~np.isnan(change[order])]
+            drops = order[inside[order] & ((p[order] > remove) | (rank > largest))]
+            adds = order[~inside[order] & (p[order] < enter) & (width[order] > 0) & (rank + width[order] <= largest)]
+            key = inside.tobytes()
+            term = -1 if key in seen else drops[-1] if len(drops) else adds[0] if len(adds) else -1
+            seen.add(key)
+            log.append((rss, rank, term))
+            coefs.append(qr.slopes())
+            if term < 0:
+                return np.array(log), np.array(coefs), np.array(p_values)
+            p_values.append(p[term])
+            qr.toggle(int(term))
+
+    def _stops(self, p: Floats) -> Bools:
+        """The rows from which the next step, with these p-values, is not worth taking."""
+        enter, remove = self.limits
+        return np.append({ADD: p >= enter, DROP: p <= remove}.get(self.moves, np.zeros(len(p), dtype=bool)), True)
+
+
+@register
+@dataclass(frozen=True)
+class Forward(Stepwise):
+    name, title, moves = "forward", "Forward selection", ADD
+    p_enter: float | None = None
+
+
+@register
+@dataclass(frozen=True)
+class Backward(Stepwise):
+    name, title, moves = "backward", "Backward elimination", DROP
+    p_remove: float | None = None
+
+
+@register
+@dataclass(frozen=True)
+class Hybrid(Stepwise):
+    name, title, moves = "hybrid", "Hybrid stepwise selection", ADD | DROP
+    axis = "step"
+    start: str = "null"
+    p_enter: float | None = None
+    p_remove: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("start", self.start, ("null", "full"))
+        if self.limits[0] > self.limits[1]:
+            raise SelectionError("p_enter is above p_remove, so a term could enter and leave forever. Lower it.")
+
+    @property
+    def from_full(self) -> bool:
+        return self.start == "full"

@@ -1,0 +1,248 @@
+"""Turning a branch of the best-subset search into a tree that a kernel can walk, or into smaller branches."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...arrays import Bools, Floats, Ints
+from ...kernels import subsets as kernel
+from ...kernels.lanes import LANES
+from ...linalg import Moments, Residuals, SubsetQR, Terms, largest_eigen, owners, triangle
+
+EPS = float(np.finfo(float).eps)
+# The dropping tree works on inverse cross-products, so no variance inflation factor may pass this.
+MOST_INFLATION = 1e7
+CHEAP_ENUMERATION = 1e5  # subsets times rows that cost less than setting up a dropping tree
+WIDE_TERM = 100  # columns
+MOST_LEVELS = 2**26  # numbers in the levels of an adding tree
+SLICE = 10**7  # operations between looks at the clock, the other threads and Ctrl-C
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The models that hold every fixed term and any of the free ones."""
+
+    fixed: Bools
+    free: Bools
+    smallest: int  # the least and greatest sizes that may still matter
+    largest: int
+    bound: float  # no model here has a lower RSS, as a share of the total sum of squares
+
+
+def subset_count(terms: int, most: int) -> float:
+    return float(min(sum(math.comb(terms, size) for size in range(min(most, terms, 60) + 1)), 10**100))
+
+
+def open_branch(moments: Moments, terms: Terms, branch: Branch, limit: Floats) -> "Tree | list[Branch] | None":
+    """A tree for the branch; or two halves, if its columns are nearly dependent; or None, if it is one model."""
+    qr = SubsetQR(moments, terms).add(branch.fixed)
+    fixed = qr.rank
+    open_sizes = np.flatnonzero(limit[fixed : branch.largest + 1] * (1 + 1e-3) > branch.bound)
+    if not len(open_sizes):
+        return []
+    room, columns = int(open_sizes[-1]), terms.columns(branch.free)
+    left = qr.residuals(np.append(columns, moments.p))
+    rows, norms = left.rows, left.norms
+    alive = np.flatnonzero(norms[:-1] > left.error[:-1])
+    if not len(alive) or not room:
+        return None
+
+    # Each node would pay for a very wide term, so it is settled once, here.
+    widths = terms.widths * branch.free
+    if widths.max() > max(WIDE_TERM, len(columns) / 3):
+        return _halves(terms, branch, terms.holding(terms.starts[widths.argmax()]), fixed, room, branch.bound)
+
+    # Enumeration is cheap for a few additions, and the only way when columns far outnumber rows.
+    m, spare, free = len(alive), min(rows.shape[1], moments.n - terms.intercept - fixed), int(branch.free.sum())
+    enumeration = subset_count(free, room) * rows.shape[1] * (len(columns) / free) ** 2
+    halvings = subset_count(min(room, m) + m - spare, m - spare) if m > spare else 0
+    levels = min(room, spare, m)
+    if (enumeration < CHEAP_ENUMERATION + 2e6 * halvings and levels * rows.size < MOST_LEVELS) or (
+        room <= 2 and m > 30
+    ):
+        return AddingTree(terms, branch, left, fixed, levels)
+
+    R = (rows[np.append(alive, -1)] / np.append(norms[alive], 1.0)[:, None]).T
+    if m < moments.p or moments.wide:  # otherwise these are the root's own columns, which are triangular
+        R = triangle(R)
+    rss = float(R[m, m] ** 2) if len(R) > m else 0.0
+    if m <= spare and np.abs(R.diagonal()[:m]).min() ** 2 * MOST_INFLATION > 1:
+        inverse = lapack.dtrtri(R[:m, :m])[0]
+        inflation = np.einsum("ij,ij->i", inverse, inverse)
+        # No combination of the columns may be within its rounding error of zero.
+        unit = inverse / norms[alive, None]
+        doubt = np.square(left.noise[alive, None] * unit).sum() + np.square(left.inherited[alive].T @ unit).sum()
+        if inflation.max() < MOST_INFLATION and doubt < 1:
+            # The residuals carry rounding errors of their own, which count for more in a close fit.
+            closeness = math.sqrt(inflation.max() / max(rss, left.error[-1] ** 2))
+            slack = min(1e-3, 8 * EPS * closeness / norms[alive].min())
+            return DroppingTree(terms, branch, columns[alive], R, inverse, fixed, room, float(slack))
+
+    # Branch on a term of the dependency. Dropping it, or projecting it out, improves what is left.
+    direction = np.abs(np.linalg.svd(R[:m, :m])[2][-1])
+    term = terms.holding(columns[alive[np.argmax(direction > 0.3 * direction.max())]])
+    return _halves(terms, branch, term, fixed, room, max(branch.bound, rss * (1 - 1e-3)))
+
+
+def _halves(terms: Terms, branch: Branch, term: Bools, fixed: int, room: int, bound: float) -> list[Branch]:
+    """The branch's models without the term, and those with it."""
+    kept, lost = branch.fixed | terms.with_margins(term), terms.with_interactions(term)
+    return [
+        Branch(branch.fixed, branch.free & ~lost, fixed, fixed + room, bound),
+        Branch(kept, branch.free & ~kept, fixed, fixed + room, bound),
+    ]
+
+
+def _side(A: Floats, v: Floats, w: int, bands: int, levels: int) -> kernel.Side:
+    m = len(v)
+    side = kernel.Side(
+        np.eye(w), np.zeros((m + 2, w)), np.zeros((levels, w)), np.zeros((levels, bands, w)), np.zeros(levels)
+    )
+    side.A[:m, :m], side.v[0, :m] = A, v
+    for k in range(bands):
+        side.band[0, k, : w - k] = side.A.diagonal(k)
+    return side
+
+
+class DroppingTree:
+    """R is the triangular factor of the free columns and y, after the fixed ones; `inverse` inverts its X part."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        branch: Branch,
+        columns: Ints,
+        R: Floats,
+        inverse: Floats,
+        fixed: int,
+        room: int,
+        slack: float,
+    ) -> None:
+        self.terms, self.branch, self.columns = terms, branch, columns
+        m = len(columns)
+        w = -(-m // LANES) * LANES
+        self.owner = owners(terms.starts, columns)
+        width = np.bincount(self.owner.searchsorted(self.owner), minlength=w)
+        firsts = width.nonzero()[0]
+        wide, bands, depths = np.flatnonzero(width > 1), int(width.max()), len(firsts) + 1
+
+        # Rescale so that each term's block of H is the identity, which makes the eigenvalue bound tighter.
+        scale = np.sqrt(np.einsum("ij,ij->i", inverse, inverse))
+        inverse, root, effects, rss = inverse / scale[:, None], R[:m, :m] * scale, R[:m, m], R[m:, m] @ R[m:, m]
+        for first in wide:
+            block = slice(first, first + width[first])
+            Q, mixing = np.linalg.qr(inverse[block].T)
+            inverse[block], root[:, block] = Q.T, root[:, block] @ mixing.T
+        H, G = inverse @ inverse.T, root.T @ root
+        largest = float(largest_eigen(H, 1, vectors=False)[0][0])
+        slack += 2e-10 + 4 * EPS * m * largest * float(G.trace())  # at least H's condition number
+        self.state = s = kernel.Dropping(
+            drop=_side(H, inverse @ effects, w, bands, depths),
+            add=_side(G, effects @ root, w, 1, m + 1),
+            width=width,
+            wide=wide,
+            needs=firsts[terms.needs_among(terms.holding(columns))] if len(terms.needs) else terms.needs,
+            gone=np.zeros(w, dtype=np.int64),
+            rank=np.zeros((depths, w)),
+            cost=np.zeros((depths, w)),
+            children=np.zeros((depths, 2, w), dtype=np.int64),
+            nodes=np.zeros((depths, 6), dtype=np.int64),
+            scratch=np.zeros((8, w)),
+            block=np.zeros((bands, bands + 1)),
+            depth=np.zeros(2, dtype=np.int64),
+            spread=1 / largest,
+            rss=float(rss),
+            rss_fixed=float(rss + effects @ effects * (1 - slack)),
+            slack=slack,
+        )
+        s.rank[0, m:] = -1
+        s.children[0, kernel.REACH] = np.arange(w)
+        s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
+        self.budget = max(1, SLICE // (w * w + 500))
+
+    def advance(self, incumbents: kernel.Incumbents) -> int:
+        return kernel.drop_search(self.state, incumbents, self.budget)
+
+    def members(self, found: Bools) -> Bools:
+        """The terms of the models whose free columns are the rows of `found`."""
+        members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
+        members[:, self.owner] = found[:, : len(self.owner)]
+        return np.array([self.terms.with_margins(row) for row in members]) if len(self.terms.needs) else members
+
+    def give_away(self) -> Branch | None:
+        """Remove the largest subtree still to come, as a branch of its own."""
+        s, terms = self.state, self.terms
+        for d in range(s.depth[0] + 1):
+            last, first, fixed, m, pivots, _ = s.nodes[d].tolist()
+            order, reach = s.children[d]
+            for i in range(first, last + 1):
+                if reach[i] >= 0:
+                    s.nodes[d, kernel.FIRST] = i + 1
+                    kept = np.ones(len(self.columns), dtype=bool)
+                    kept[s.gone[:pivots]] = kept[order[i:m]] = False
+                    inside = self.members(kept[None, :])[0]
+                    lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
+                    free = self.branch.free & ~inside & ~terms.with_interactions(lost)
+                    bound = (s.rss + s.drop.total[d] + s.cost[d, i]) / (1 + s.slack)
+                    return Branch(inside, free, fixed + i, fixed + i + int(reach[i]), bound)
+        return None
+
+    def remains(self) -> list[Branch]:
+        return list(iter(self.give_away, None)) if self.state.depth[1] else [self.branch]
+
+
+class AddingTree:
+    def __init__(self, terms: Terms, branch: Branch, left: Residuals, fixed: int, room: int) -> None:
+        self.terms, self.branch, rows = terms, branch, left.rows
+        q, r = rows.shape
+        w = -(-q // LANES) * LANES
+        R, moments = np.zeros((room + 2, r, w)), np.zeros((room + 2, 3, w))
+        R[0, :, :q] = rows.T
+        moments[0, :, :q] = left.norms**2, rows @ rows[-1], left.error
+        self.free = branch.free.nonzero()[0]
+        self.state = kernel.Adding(
+            R=R,
+            moments=moments,
+            along=np.zeros((room + 2, w)),
+            pivots=np.zeros(room + 2, dtype=np.int64),
+            noise=left.noise,
+            inherited=left.inherited,
+            starts=np.append(0, np.cumsum(terms.widths[self.free])),
+            needs=terms.needs_among(branch.free),
+            inside=np.zeros(len(self.free), dtype=bool),
+            stack=np.zeros((len(self.free) + 2, 2), dtype=np.int64),
+            scratch=np.zeros(w),
+            depth=np.zeros(1, dtype=np.int64),
+            fixed=fixed,
+            stop=len(self.free),
+            slack=1e-6,
+        )
+        self.budget = max(1, 2 * SLICE // (r * (LANES + 1) + 20 * len(terms.needs)))
+
+    def advance(self, incumbents: kernel.Incumbents) -> int:
+        return kernel.add_search(self.state, incumbents, self.budget)
+
+    def members(self, found: Bools) -> Bools:
+        members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
+        members[:, self.free] = found[:, self.state.starts[:-1]]
+        return members
+
+    def give_away(self) -> Branch | None:
+        """Remove the later half of the root's remaining children, by their work, as a branch of its own."""
+        s, count = self.state, len(self.free)
+        cut = count - int((count - s.stack[0, 0]) * 0.5 ** (1 / (len(s.R) - 2)))
+        if s.stop < count or not s.stack[0, 0] < cut < count:
+            return None
+        self.state = s._replace(stop=cut)
+        earlier = np.zeros(len(self.terms), dtype=bool)
+        earlier[self.free[:cut]] = True
+        b = self.branch
+        return Branch(b.fixed, b.free & ~self.terms.with_interactions(earlier), b.smallest, b.largest, b.bound)
+
+    def remains(self) -> list[Branch]:
+        return [self.branch]
+
+
+Tree = DroppingTree | AddingTree

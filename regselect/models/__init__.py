@@ -1,0 +1,1 @@
+"""The reported model, which statsmodels fits, and its predictions."""

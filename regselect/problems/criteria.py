@@ -1,0 +1,82 @@
+"""Cp, AIC, AICc, BIC and adjusted R-squared, in both conventions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import SelectionError
+
+CRITERIA = ("adj_r2", "cp", "aic", "aicc", "bic")
+LABELS = {"adj_r2": "adjusted R²", "cp": "Cp", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
+CONVENTIONS = ("statsmodels", "textbook")
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What the criteria need besides a model's RSS and its degrees of freedom, d."""
+
+    n: int
+    intercept: bool
+    tss: float
+    floor: float  # the RSS of an exact fit
+    log_weights: float
+    sigma2: float  # nan where it cannot be estimated
+    convention: str
+
+    def llf(self, rss: Floats) -> Floats:
+        n = self.n
+        return 0.5 * (self.log_weights - n * (np.log(np.maximum(rss, self.floor) * (2 * math.pi / n)) + 1))
+
+    def table(self, rss: Floats, d: Floats) -> dict[str, Floats]:
+        n, s2, k, llf = self.n, self.sigma2, d + self.intercept, self.llf(rss)
+        floored = np.maximum(rss, self.floor)
+        table = {
+            "llf": llf,
+            "r2": 1 - rss / self.tss,
+            "adj_r2": 1 - floored * _ratio(n - self.intercept, n - k, np.nan) / self.tss,
+            "cp": floored / s2 - n + 2 * k,
+            "aic": 2 * (k - llf),
+            "aicc": 2 * (_ratio((k + 1) * n, n - k - 2, np.inf) - 1 - llf),  # the correction counts the variance too
+            "bic": k * math.log(n) - 2 * llf,
+        }
+        if self.convention == "textbook":
+            table["cp"] = (floored + 2 * d * s2) / n
+            table["aic"] = table["cp"] / s2
+            table["bic"] = (floored + math.log(n) * d * s2) / (n * s2)
+        return table
+
+    def needs_variance(self, name: str) -> bool:
+        return name == "cp" or (self.convention == "textbook" and name in ("aic", "bic"))
+
+    def ranking(self, name: str, d: Floats) -> tuple[Floats, Floats]:
+        """A slope and level such that RSS slope + level puts models in the criterion's order.
+
+        This is the form that the searches use, since it can be solved for the RSS that would tie.
+        A search that "cv" is to judge goes by AIC, in the statsmodels convention whichever is in use.
+        """
+        n, k = self.n, d + self.intercept
+        charge = math.log(n) if name == "bic" else 2.0
+        if self.needs_variance(name):
+            if math.isnan(self.sigma2):
+                which = "Cp" if name == "cp" else f"The textbook {LABELS[name]}"
+                raise SelectionError(
+                    f"{which} needs the noise variance, and with {n} rows the full model leaves nothing to "
+                    'estimate it from. Pass sigma2=, or use criterion="cv".'
+                )
+            return np.ones(len(d)), charge * self.sigma2 * d
+        if name == "rss":
+            return np.ones(len(d)), np.zeros(len(d))
+        if name == "adj_r2":
+            return _ratio(1.0, n - k, 1e100), np.zeros(len(d))
+        exponent = _ratio(2 * (k + 1), n - k - 2, np.inf) if name == "aicc" else charge * k / n
+        return np.exp(np.minimum(exponent, 230.0)), np.zeros(len(d))
+
+    def scores(self, name: str, rss: Floats, d: Floats) -> Floats:
+        slope, level = self.ranking(name, d)
+        return np.maximum(rss, self.floor) * slope + level
+
+
+def _ratio(top: Floats | float, bottom: Floats, otherwise: float) -> Floats:
+    return np.divide(top, bottom, out=np.full(len(bottom), otherwise), where=bottom > 0)

@@ -1,0 +1,325 @@
+"""What `select` returns."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from .data import is_partitioned
+from .design import portable_formula, to_rows
+from .display.report import Reported
+from .display.summary import Summary, summarise
+from .errors import SelectionError, check_choice, check_integer, check_number
+from .export import export
+from .inference.intervals import infer
+from .methods.penalised.base import read_penalties
+from .models.model import Components
+from .models.prediction import Predictor
+from .runtime import jobs
+from .saving import schema
+from .stability import Stability, resample
+from .tuning import Result, check_criterion, lowered, select_and_fit
+
+
+class Selection(Reported):
+    """A chosen model, and the path of candidates that it was chosen from. It cannot be changed.
+
+    `select` makes one. In a notebook it shows its summary.
+    """
+
+    __slots__ = ("_result",)
+    _result: Result
+
+    def __init__(self, result: Result) -> None:
+        object.__setattr__(self, "_result", result)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A Selection cannot be changed. Use choose() to get another.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return schema.dump(self._result)
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        object.__setattr__(self, "_result", schema.load(saved))
+
+    def __copy__(self) -> "Selection":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Selection":
+        return self
+
+    @property
+    def method(self) -> str:
+        """The method's name."""
+        return self._result.method.name
+
+    @property
+    def criterion(self) -> str | None:
+        """The criterion in use, or None where one penalty was given."""
+        return self._result.criterion
+
+    @property
+    def terms(self) -> list[str]:
+        """The chosen terms, in formula order, without the intercept."""
+        return self._result.term_names(self._result.members)
+
+    @property
+    def params(self) -> pd.Series:
+        """The intercept and the chosen model's coefficients, in the data's own units."""
+        return self._result.params
+
+    @property
+    def formula(self) -> str | None:
+        """For subset methods, text that gives the same fit in ``statsmodels.formula.api.ols``; else None."""
+        result = self._result
+        return portable_formula(result.design.encoding, result.terms, result.members) if result.method.subsets else None
+
+    @property
+    def size(self) -> int:
+        """Independent columns, non-zero slopes or components, without the intercept."""
+        return int(self._result.outcome.path.size[self._result.outcome.row])
+
+    @property
+    def penalty(self) -> float | None:
+        """The chosen penalty, in the convention in use; None for methods that have none."""
+        penalties = self._result.outcome.path.penalty
+        return None if penalties is None else float(penalties[self._result.outcome.row])
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used."""
+        return self._result.model.n
+
+    @property
+    def rss(self) -> float:
+        """The residual sum of squares, weighted if the fit is."""
+        return self._result.model.rss
+
+    @property
+    def llf(self) -> float:
+        """The Gaussian log-likelihood."""
+        return self._result.model.llf
+
+    @property
+    def aic(self) -> float:
+        """AIC, in the convention in use."""
+        return float(self._result.path_columns["aic"][self._result.row])
+
+    @property
+    def bic(self) -> float:
+        """BIC, in the convention in use."""
+        return float(self._result.path_columns["bic"][self._result.row])
+
+    @property
+    def notes(self) -> list[str]:
+        """Whatever changed the question: rows dropped, columns set aside, a search cut short."""
+        return list(self._result.notes)
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """A row for each candidate, in path order, with its size, RSS and criteria."""
+        return pd.DataFrame(self._result.path_columns)
+
+    @property
+    def coef_path(self) -> pd.DataFrame:
+        """The coefficients of each row of `path`, zero where a column is out."""
+        return self._result.coef_path()
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted values, on the index of the rows used."""
+        self._result.rows("fittedvalues")
+        return self.predict().rename(None)
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted values."""
+        model, Z = self._result.model, self._result.rows("resid").Z
+        return pd.Series(-model.predict(Z[:, model.columns], less=Z[:, -1]), index=self._result.design.index)
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """For PCR and PLS, the regression of each (standardised) column on each chosen component."""
+        result, components = self._result, self._components("loadings")
+        names = result.names(result.terms.columns(~result.terms.forced))
+        return pd.DataFrame(components.loadings.T, names, components.names, copy=True)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """For PCR and PLS, each row's value of each chosen component."""
+        result, components = self._result, self._components("scores")
+        values = result.model.scores(result.rows("scores").Z[:, result.model.columns])
+        return pd.DataFrame(values[:, values.shape[1] - len(components.names) :], result.design.index, components.names)
+
+    @property
+    def variance_explained(self) -> pd.DataFrame:
+        """For PCR and PLS, the share of the variance of X and of y that the first components explain."""
+        self._components("variance_explained")
+        path = self.path.iloc[1:]
+        index = pd.Index(path["model_size"].to_numpy(), name="components")
+        return pd.DataFrame({"X": path["x_r2"].to_numpy(), "y": path["r2"].to_numpy()}, index=index)
+
+    def _components(self, wanted: str) -> Components:
+        if self._result.model.components is None:
+            raise AttributeError(f'Only method="pcr" and "pls" have {wanted}, and this is {self.method!r}.')
+        return self._result.model.components
+
+    def choose(
+        self,
+        criterion: str | None = None,
+        *,
+        size: int | None = None,
+        penalty: float | None = None,
+        rule: str | None = None,
+    ) -> "Selection":
+        """Another model from the same search. Whatever is missing is computed; nothing is interpolated.
+
+        Parameters
+        ----------
+        criterion : str, optional
+            Choose by this, with the same result as passing it to `select`.
+        size : int, optional
+            Choose the model of this size; among several, the best by the criterion.
+        penalty : float, optional
+            Choose this penalty, which need not be on the path.
+        rule : {"min", "1se"}, optional
+            The rule for cross-validation.
+
+        Examples
+        --------
+        >>> from regselect import select
+        >>> from regselect.datasets import load_hitters
+        >>> select("Salary ~ .", load_hitters(), method="best").choose(size=2).terms
+        ['Hits', 'CRBI']
+        """
+        result = self._result
+        before = result.procedure.choice
+        if size is not None:
+            check_integer("size", size, 0)
+        if penalty is not None:
+            if result.outcome.path.penalty is None:
+                raise SelectionError(f"method={self.method!r} has no penalty. Choose by a criterion or by size=.")
+            if size is not None or len(read_penalties(penalty)) > 1:
+                raise SelectionError(
+                    "Give choose() one penalty or one size. For many penalties, use select(penalty=...)."
+                )
+            penalty = read_penalties(penalty)[0]
+        automatic = before.automatic and criterion is None and rule is None
+        criterion = lowered(criterion) or ("cv" if rule == "1se" else before.criterion)
+        rule = rule or (before.rule if criterion == "cv" else "min")
+        check_criterion(result.method, criterion, rule)
+        choice = replace(before, criterion=criterion, rule=rule, automatic=automatic, size=size, penalty=penalty)
+        procedure = replace(result.procedure, choice=choice)
+        with jobs.job(*result.running):
+            chosen = select_and_fit(
+                result.design, result.terms, procedure, result.splits, result.running, result.outcome
+            )
+        return Selection(chosen)
+
+    def predict(self, data: Any = None, interval: str | None = None, level: float = 0.95, unseen: str = "raise") -> Any:
+        """Predict the response, as the formula transforms it, for new rows.
+
+        Parameters
+        ----------
+        data : DataFrame, optional
+            Or one row, as a Series or a dict. It needs only the columns of the chosen model. A Dask frame gives
+            a lazy result. By default, the training rows.
+        interval : {"confidence", "prediction"}, optional
+            For subset methods, add the ordinary least-squares interval, which takes the model as given.
+        level : float
+            The interval's coverage.
+        unseen : {"raise", "nan", "mean"}
+            What to do with a factor level that the training rows lacked. ``"mean"`` gives it the mean effect of
+            the levels over those rows.
+
+        Returns
+        -------
+        Series or DataFrame
+            On the index of `data`, NaN where a needed value is missing. With an interval, the columns are
+            ``fit``, ``lower`` and ``upper``.
+        """
+        result = self._result
+        check_choice("interval", interval, (None, "confidence", "prediction"))
+        check_choice("unseen", unseen, ("raise", "nan", "mean"))
+        check_number("level", level, 0, 1)
+        if interval and not result.method.subsets:
+            raise SelectionError(
+                f"method={self.method!r} gives biased estimates, which have no ordinary interval. "
+                "Leave out interval=, or use best, forward, backward or hybrid."
+            )
+        predictor = Predictor(result.design.encoding, result.model, unseen, interval, level)
+        if data is None:
+            X = result.rows("predict() with no data").Z[:, result.model.columns]
+            return predictor.at(X, result.design.offset, result.design.index)
+        if is_partitioned(data):
+            from .data.dask import predict_partitions
+
+            return predict_partitions(data, predictor)
+        with jobs.job(*result.running):
+            return predictor(to_rows(data))
+
+    def to_statsmodels(self) -> Any:
+        """statsmodels results for the chosen model, on all its rows.
+
+        For subsets they behave as ``smf.ols(fit.formula, data).fit()`` does. For PCR and PLS they are the same on
+        the scores, and for shrinkage they are regularized results. Their `predict` takes a frame of raw columns, or
+        an array in the order of their `params`. Their p-values take the model as given; see `inference`.
+        """
+        return export(self._result)
+
+    def remove_data(self) -> "Selection":
+        """A copy without the training rows. It still predicts, prints and plots its path."""
+        return Selection(self._result.without_rows())
+
+    def summary(self) -> Summary:
+        """What was done, the path, the chosen model and the notes: `as_text`, `as_html` or `as_latex`."""
+        return summarise(self._result)
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """Draw the path or the fit with matplotlib, and return the axes.
+
+        Parameters
+        ----------
+        kind : str, optional
+            ``"criteria"``, ``"cv"``, ``"coefficients"``, ``"subsets"``, ``"variance"`` (PCR and PLS) or
+            ``"residuals"``. By default, ``"cv"`` if that chose the model, and otherwise ``"criteria"``.
+        ax : Axes, optional
+            Where to draw. ``"criteria"`` takes one Axes for the criterion in use, or several for panels.
+        """
+        from .display.plots import plot_selection
+
+        needs_folds = kind == "cv" and self._result.outcome.validation is None
+        return plot_selection((self.choose("cv") if needs_folds else self)._result, kind, ax)
+
+    def inference(self, level: float = 0.95, how: str = "conditional") -> pd.DataFrame:
+        """p-values and confidence intervals that allow for the search.
+
+        They are for the least-squares coefficients of the chosen columns, and assume independent normal
+        errors with one variance (over the weight). An interval that is unbounded has an infinite end.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' coverage.
+        how : {"conditional", "split"}
+            ``"conditional"`` conditions on this model having been chosen. ``"split"`` selects again on half
+            of the rows, and tests that model on the others; it needs no estimate of the noise variance.
+
+        Returns
+        -------
+        DataFrame
+            ``coef``, ``p_value``, ``lower`` and ``upper``, for each column but the intercept.
+        """
+        with jobs.job(*self._result.running):
+            return infer(self._result, level, how)
+
+    def stability(self, n_resamples: int = 200) -> Stability:
+        """Repeat the whole selection, tuning included, on half-samples drawn without replacement.
+
+        Returns
+        -------
+        Stability
+            With ``frequency`` by term, the most frequent ``models``, and ``plot()``.
+        """
+        with jobs.job(*self._result.running):
+            return resample(self._result, n_resamples)

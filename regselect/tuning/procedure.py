@@ -1,0 +1,89 @@
+"""A whole selection, from rows to a chosen row of a path. Resampling and inference rerun exactly this."""
+
+from dataclasses import dataclass, replace
+
+from ..data import Splits, from_option
+from ..linalg import Terms
+from ..methods import Method, Path, SearchPlan
+from ..problems import Problem
+from ..runtime import jobs
+from .choice import Choice, checked
+from .validation import Validation, cross_validate
+
+
+@dataclass(frozen=True)
+class Procedure:
+    method: Method
+    choice: Choice
+    convention: str = "statsmodels"
+    sigma2: float | None = None
+    seed: int = 0
+    validate: bool = False  # cross-validate even if another criterion chooses
+
+    @property
+    def tuned(self) -> bool:
+        return self.validate or self.choice.criterion == "cv"
+
+    def scheme(self, given: Splits | None, n: int) -> Splits:
+        """The user's folds, or else the default ones for n rows."""
+        return given or from_option(None, n, self.seed)
+
+    def for_rows(self, terms: Terms, n: int) -> "Procedure":
+        """With the default criterion for so many rows, unless the user gave one."""
+        if self.choice.criterion is not None and not self.choice.automatic:
+            return self
+        criterion = self.method.default_criterion(terms, n)
+        return replace(self, choice=replace(self.choice, criterion=criterion, automatic=criterion is not None))
+
+    def for_rerun(self, terms: Terms, n: int, exact: bool = False) -> "Procedure":
+        """The same selection on n other rows, without the work that cannot change its choice."""
+        method = self.method.for_rerun(self.choice.penalty, exact)
+        choice = self.choice if method.default_criterion(terms, n) else replace(self.choice, criterion=None)
+        return replace(self, method=method, choice=choice, validate=False).for_rows(terms, n)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: SearchPlan  # that the path was found for
+    path: Path
+    validation: Validation | None
+    row: int
+
+
+def run(
+    procedure: Procedure, problem: Problem, terms: Terms, splits: Splits | None, earlier: Outcome | None = None
+) -> Outcome:
+    """Search, validate and choose. What an `earlier` outcome on the same rows still answers is reused."""
+    method, choice, started = procedure.method, procedure.choice, jobs.clock()
+    splits = procedure.scheme(splits, problem.sample.n)
+    # Folds come first, since their moments add up to those of all the rows.
+    folds = problem.folds(splits) if procedure.tuned and earlier is None else None
+    plan = found_for = _plan(procedure, problem, started)
+    if earlier and method.serves(earlier.path, terms, earlier.plan, plan):
+        found_for, path, validation, heavy = earlier.plan, earlier.path, earlier.validation, True
+    else:
+        (path, heavy), validation = search(method, problem, terms, plan), None
+    while True:
+        if procedure.tuned and validation is None and choice.asked_for(path).any():
+            folds = folds or problem.folds(splits)
+            validation = cross_validate(method, problem, terms, plan, path, splits, folds, heavy)
+        optimum = replace(choice, rule="min").row(path, plan.criteria, validation)
+        if (revised := method.revise(path, optimum, plan)) is None:
+            return Outcome(found_for, path, validation, checked(choice, path, plan.criteria, validation, terms))
+        plan = found_for = revised
+        (path, heavy), validation = search(method, problem, terms, plan), None
+
+
+def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Path, bool]:
+    """The method's path, with every row's deviance, and whether it took long enough for folds to want threads."""
+    began = jobs.clock()
+    path = method.path(problem, terms, plan)
+    if path.deviance is None:
+        path = replace(path, deviance=problem.deviance(path.columns, path.coefs, problem))
+    return path, jobs.clock() - began > jobs.THREADED_SECONDS
+
+
+def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:
+    criteria, choice = problem.criteria(procedure.convention, procedure.sigma2), procedure.choice
+    asked = choice.max_size, choice.size, choice.penalty
+    return SearchPlan(criteria, choice.criterion or "cv", procedure.tuned, *asked, criteria.n, problem.rank(), started)

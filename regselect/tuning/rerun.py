@@ -1,0 +1,28 @@
+"""Repeating a whole selection on half of its rows."""
+
+import numpy as np
+
+from ..arrays import Ints
+from ..errors import SelectionError
+from .procedure import Outcome, Procedure, run
+from .result import Result
+
+
+def check_selects_terms(result: Result, purpose: str) -> None:
+    if result.method.dense:
+        raise SelectionError(
+            f"{purpose} is about which terms are chosen, and method={result.method.name!r} keeps them all. "
+            'Use a subset method or "lasso", or compare() for its prediction error.'
+        )
+
+
+def rerun_on(result: Result, procedure: Procedure, half: Ints, purpose: str) -> Outcome:
+    rows, half = result.rows(purpose), np.sort(half)
+    if len(half) < 3:
+        raise SelectionError(f"{purpose} selects on half of the rows, and {rows.n} are too few. It needs 6 or more.")
+    procedure = procedure.for_rerun(result.terms, len(half))
+    try:
+        splits = result.scheme.within(half, rows.n) if procedure.tuned else None
+        return run(procedure, result.problem(purpose).on(rows.take(half)), result.terms, splits)
+    except SelectionError as error:
+        raise SelectionError(f"{purpose} selects on half of the rows, where this fails: {error}") from error

@@ -1,0 +1,168 @@
+"""Everything that a `Selection` knows, for the modules that present or extend it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Ints, lazy
+from ..data import Dataset, Design, Rows, Splits
+from ..errors import SelectionError
+from ..linalg import Terms
+from ..methods import Method
+from ..models.model import Model
+from ..problems import CRITERIA, LeastSquares, Problem
+from .notes import criterion_notes, dependency_notes, search_notes
+from .procedure import Outcome, Procedure, run
+
+Running = tuple[int | None, bool | None]  # n_jobs and progress
+
+
+def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Procedure, Terms]:
+    """The procedure for these rows, and the terms that it chooses among."""
+    terms = dataset.terms(include, procedure.method.subsets, procedure.method.split_factors)
+    return procedure.for_rows(terms, sum(dataset.report.kept)), terms
+
+
+def problem_of(design: Design, purpose: str) -> Problem:
+    if design.sample is None:
+        raise SelectionError(f"{purpose} needs the training rows, which this fit no longer has. Call select() again.")
+    return LeastSquares(design.sample, design.encoding.intercept)
+
+
+def select_and_fit(
+    design: Design,
+    terms: Terms,
+    procedure: Procedure,
+    splits: Splits | None,
+    running: Running,
+    earlier: Outcome | None = None,
+) -> "Result":
+    """Run the procedure on the design's rows, and fit the model that it chooses."""
+    problem = problem_of(design, "choose()")
+    outcome = run(procedure, problem, terms, splits, earlier)
+    model = procedure.method.refit(problem, terms, outcome.plan, outcome.path, outcome.row)
+    notes = (
+        *design.notes,
+        *dependency_notes(problem.quadratic(), design.encoding, outcome.plan.rank),
+        *criterion_notes(procedure, terms, model.n),
+        *search_notes(procedure.choice, outcome),
+    )
+    return Result(design, terms, procedure, splits, outcome, model, notes, running)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    design: Design
+    terms: Terms
+    procedure: Procedure
+    splits: Splits | None  # None stands for the default folds
+    outcome: Outcome
+    model: Model
+    notes: tuple[str, ...]
+    running: Running
+
+    @property
+    def method(self) -> Method:
+        return self.procedure.method
+
+    @property
+    def criterion(self) -> str | None:
+        return self.procedure.choice.criterion
+
+    @property
+    def scheme(self) -> Splits:
+        return self.procedure.scheme(self.splits, self.model.n)
+
+    def problem(self, purpose: str) -> Problem:
+        return problem_of(self.design, purpose)
+
+    def rows(self, purpose: str) -> Rows:
+        return self.problem(purpose).sample.in_memory(purpose)
+
+    def without_rows(self) -> "Result":
+        splits = self.splits and replace(self.splits, labels=None, pairs=None)
+        return replace(self, design=replace(self.design, sample=None, index=None, offset=0), splits=splits)
+
+    @lazy
+    def members(self) -> Bools:
+        return self.members_of(self.row)
+
+    def members_of(self, row: int) -> Bools:
+        """The terms of a reported row."""
+        return self.outcome.path.members_of(self.reported[row], self.terms)
+
+    @lazy
+    def reported(self) -> Ints:
+        """The rows of the path that are within max_size."""
+        return np.flatnonzero(self.procedure.choice.within_limit(self.outcome.path))
+
+    @property
+    def row(self) -> int:
+        """The chosen model's place among the reported rows."""
+        return int(np.searchsorted(self.reported, self.outcome.row))
+
+    @lazy
+    def leading_rows(self) -> Ints:
+        """The reported rows that form one sequence: the best of each size, or those of the chosen variant."""
+        path = self.outcome.path
+        leading = np.ones(len(path), dtype=bool) if path.runner_up is None else ~path.runner_up
+        if path.variant is not None:
+            leading &= path.variant == path.variant[self.outcome.row]
+        return np.flatnonzero(leading[self.reported])
+
+    @lazy
+    def optima(self) -> dict[str, int]:
+        """The reported row that is best by each criterion that has values."""
+        optima, columns = {}, self.path_columns
+        for name in ("cv", *CRITERIA[::-1]):
+            if name in columns and np.isfinite(columns[name]).any():
+                values = -columns[name] if name == "adj_r2" else columns[name]
+                best = int(np.nanargmin(values))
+                optima[name] = self.row if np.isclose(values[self.row], values[best], 1e-12, 0) else best
+        return optima
+
+    def names(self, columns: Ints) -> list[str]:
+        names = self.design.encoding.column_names
+        return [names[j] for j in columns.tolist()]
+
+    def term_names(self, members: Bools) -> list[str]:
+        return [self.terms.names[t] for t in members.nonzero()[0].tolist()]
+
+    @lazy
+    def path_columns(self) -> dict[str, Any]:
+        """The user's table of the reported rows."""
+        path, validation = self.outcome.path, self.outcome.validation
+        assert path.deviance is not None
+        columns: dict[str, Any] = {"model_size": path.size, "df": path.df, "rss": path.deviance}
+        columns.update(self.outcome.plan.criteria.table(path.deviance, path.df))
+        if "aic" not in self.method.criteria:
+            columns.update(dict.fromkeys(("df", *CRITERIA), np.full(len(path), np.nan)))
+        if validation:
+            columns.update(cv=validation.mean, cv_se=validation.error)
+        columns.update(path.details, **{self.method.variant: path.variant})
+        columns.update(penalty=path.penalty, proven=path.proven, rss_bound=path.bound)
+        columns = {name: values[self.reported] for name, values in columns.items() if values is not None}
+        if path.members is not None:
+            names = np.array(self.terms.names, dtype=object)
+            held = (tuple(names[members].tolist()) for members in path.members[self.reported])
+            columns["terms"] = np.fromiter(held, object)
+        return columns
+
+    @property
+    def params(self) -> pd.Series:
+        model, first = self.model, int(self.terms.intercept)
+        values = np.append([model.intercept or 0.0] * first, model.slopes)
+        return pd.Series(values, ["Intercept"] * first + self.names(model.columns))
+
+    def coef_path(self) -> pd.DataFrame:
+        path, model, first = self.outcome.path, self.model, int(self.terms.intercept)
+        coefs = np.zeros((len(self.reported), first + len(model.means) - 1))
+        coefs[:, first + path.columns] = path.coefs[self.reported]
+        coefs[self.row, first:] = 0
+        coefs[self.row, first + model.columns] = model.slopes
+        if first:
+            coefs[:, 0] = model.means[-1] - coefs[:, 1:] @ model.means[:-1]
+            coefs[self.row, 0] = model.intercept
+        return pd.DataFrame(coefs, columns=["Intercept"] * first + self.design.encoding.column_names, copy=False)

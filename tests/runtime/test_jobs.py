@@ -1,0 +1,124 @@
+import _thread
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from regselect import SelectionError, compare, select
+from regselect.kernels import jit
+from regselect.runtime import jobs, memory
+
+from ..helpers import numeric, same_fit
+
+
+@pytest.mark.parametrize("options", [{"n_jobs": 1}, {"n_jobs": 2}, {"n_jobs": 2, "cv": 3}])
+def test_ctrl_c_stops_a_search_that_would_take_years_and_leaves_no_thread(options):
+    frame = numeric(n=400, p=150, true=0)
+    select("y ~ .", frame.iloc[:, -25:], "best")
+    before, timer = set(threading.enumerate()), threading.Timer(0.4, _thread.interrupt_main)
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        select("y ~ .", frame, "best", all_sizes=True, time_limit=None, **options)
+    timer.join()
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize(
+    ("label", "call"),
+    [
+        ("Best subset", lambda **x: select("y ~ .", numeric(p=20), "best", **x)),
+        ("Cross-validation", lambda **x: select("y ~ .", numeric(), "lasso", **x)),
+        ("Stability", lambda **x: select("y ~ .", numeric(), **x).stability(3)),
+        ("Inference", lambda **x: select("y ~ .", numeric(), **x).inference()),
+        ("Comparison", lambda **x: compare("y ~ .", numeric(), ["forward"], **x)),
+    ],
+)
+def test_a_bar_appears_only_once_the_work_has_run_long(capsys, monkeypatch, label, call):
+    monkeypatch.setattr(jobs, "QUIET_SECONDS", 1e9)
+    call()
+    assert label not in capsys.readouterr().err
+    monkeypatch.setattr(jobs, "QUIET_SECONDS", 0)
+    call(progress=False)
+    assert capsys.readouterr() == ("", "")
+    call()
+    assert label in capsys.readouterr().err
+
+
+def test_concurrent_callers_agree_and_blas_gets_its_threads_back():
+    frame, before = numeric(n=300, p=30), [pool["num_threads"] for pool in threadpool_info()]
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(pool.map(lambda _: select("y ~ .", frame, "best", cv=3), range(3)))
+    same_fit(fits[0], fits[2])
+    assert [pool["num_threads"] for pool in threadpool_info()][: len(before)] == before
+
+
+def test_optional_libraries_are_not_imported_until_used():
+    code = (
+        "import sys, regselect; str(regselect.select('Salary ~ .', regselect.datasets.load_hitters()));"
+        "print(sorted({'matplotlib', 'dask', 'sklearn', 'tqdm'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_the_call_that_ends_last_restores_blas_whichever_began_first():
+    entered, leave = threading.Event(), threading.Event()
+
+    def second():
+        with jobs.job():
+            entered.set()
+            leave.wait()
+
+    def limits():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        before = limits()
+        with jobs.job():
+            other = pool.submit(second)
+            entered.wait()
+        during = limits()
+        leave.set()
+        other.result()
+        assert (during, limits()) == ({1}, before)
+        with threadpool_limits(1):  # the user's own limits are heeded again
+            assert limits() == {1}
+
+
+def test_a_changed_helper_or_a_damaged_cache_compiles_again(tmp_path):
+    package = tmp_path / "kernels"
+    package.mkdir()
+    shutil.copy(jit.__file__, package)
+    (package / "use.py").write_text("from .jit import kernel\nfrom .aid import aid\n@kernel\ndef use(): return aid()")
+
+    def run(value):
+        (package / "aid.py").write_text(f"from .jit import helper\n@helper\ndef aid(): return {value}")
+        code = "from kernels.use import use; print(use(), len(use.stats.cache_hits))"
+        environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA")}
+        return subprocess.check_output(
+            [sys.executable, "-B", "-c", code], cwd=tmp_path, env=environment, text=True
+        ).strip()
+
+    assert [run(1), run(22)] == ["1 0", "22 0"]
+    for ending in ("nbi", "nbc"):
+        for file in package.rglob(f"*.{ending}"):
+            file.write_bytes(file.read_bytes()[:20])
+        assert run(22) == "22 0"
+    assert run(22) == "22 1"
+
+
+def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr(memory, "memory_limit", lambda: 8e9)
+    frame = numeric(n=200_000, p=2).assign(g=np.arange(200_000) % 300, h=np.arange(200_000) % 211)
+    for call in [
+        lambda: select("y ~ C(g) * C(h)", frame),
+        lambda: select("y ~ .", numeric(), "best", nbest=10**8),
+        lambda: select("y ~ .", numeric()).stability(10**10),
+    ]:
+        with pytest.raises(SelectionError, match=r"needs about [\d,.]+ GB of memory, and there are 8.0 GB"):
+            call()
