@@ -16,7 +16,7 @@ from .problems import Problem
 from .runtime import jobs
 from .saving.tables import SavedTables
 from .selection import Selection
-from .tuning import Procedure, held_out, over_folds, prepare, problem_of, read_procedure, run, select_and_fit
+from .tuning import Outcome, Procedure, held_out, over_folds, prepare, problem_of, read_procedure, run, select_and_fit
 
 BASELINES = ("full", "mean")
 ROW_OPTIONS = ("weights", "missing", "seed", "n_jobs", "progress")
@@ -187,7 +187,9 @@ def _compare(
             test, results, trainings = folds.fold(i)[1], dict[str, Any](), dict[Any, Any]()
             for label in fits:
                 try:
-                    results[label] = _test(entries[label], problem.sample, outer, i, test, trainings)
+                    results[label] = _test(
+                        entries[label], fits[label]._result.outcome, problem.sample, outer, i, test, trainings
+                    )
                 except SelectionError as error:
                     results[label] = f"In a fold: {error}"
                 advance(1)
@@ -202,9 +204,7 @@ def _compare(
         failures["full"] = "There are too many columns for the rows: least squares would fit the training rows exactly."
     notes = list(design.notes)
     if cut_short := [str(label) for label in fits if any(fold[label][1] for fold in results)]:
-        notes.append(
-            f"The search reached time_limit in some folds of {', '.join(cut_short)}, which used the best found."
-        )
+        notes.append(f"In folds of {', '.join(cut_short)}, no proof was within time_limit, so the best found was used.")
         warn(notes[-1])
 
     errors = np.array([[fold[label][0] for label in fits] for fold in results])
@@ -221,7 +221,7 @@ def _compare(
 
 
 def _test(
-    entry: _Entry, sample: Sample, outer: Splits, i: int, test: Problem, trainings: dict[Any, Any]
+    entry: _Entry, first: Outcome, sample: Sample, outer: Splits, i: int, test: Problem, trainings: dict[Any, Any]
 ) -> tuple[float, bool]:
     """One entry's mean squared error on one fold, and whether its search was cut short."""
 
@@ -230,8 +230,10 @@ def _test(
             trainings[inner] = sample.training(outer, i, inner)
         return trainings[inner]
 
-    procedure = entry.procedure.for_rerun(entry.terms, training(None)[0].n)
+    procedure = entry.procedure.for_rerun(entry.terms, training(None)[0].n, first)
     rows, inner = training(entry.splits if procedure.tuned else None)
     outcome = run(procedure, test.on(rows), entry.terms, inner)
-    errors = held_out(procedure.method, outcome.path, entry.terms, test.on(rows), test)[1]
-    return float(errors[outcome.row]), outcome.path.cut_short
+    path, row = outcome.path, outcome.row
+    if path.average is not None:
+        path, row = replace(path, coefs=path.average.slopes[None, :], size=path.size[:1], members=None), 0
+    return float(held_out(procedure.method, path, entry.terms, test.on(rows), test)[1][row]), outcome.is_unproven

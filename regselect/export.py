@@ -33,9 +33,9 @@ def export(result: Result) -> Any:
     )
     made.data = FormulaData(y, X, hasconst=False, result=result)
     made.data.k_constant = made.k_constant = int(result.terms.intercept)
-    if result.method.subsets:
+    if result.is_subset:
         made.formula = portable_formula(result.design.encoding, result.terms, result.members)
-    if result.method.subsets or model.components is not None:
+    if result.is_subset or model.components is not None:
         return made.fit()
     return RegularizedResultsWrapper(FormulaRegularizedResults(made, result.params.to_numpy()))
 
@@ -77,7 +77,7 @@ class FormulaData(PandasData):
     @property
     def design_info(self) -> Any:
         result, info = self.result, patsy.DesignInfo(self.xnames)
-        if not result.method.subsets:
+        if not result.is_subset:
             return info
         encoding, terms, columns = result.design.encoding, result.terms, result.model.columns
         # patsy groups terms by their numeric variables, and starts with those that have none.
@@ -136,7 +136,7 @@ class _Raw:
 
     def __init__(self: Any, model: Any, solved: Any) -> None:
         result = model.data.result
-        params = result.params.to_numpy() if result.method.subsets else model.back @ solved.params
+        params = result.params.to_numpy() if result.is_subset else model.back @ solved.params
         super().__init__(model, params, model.normalized_cov_params)  # type: ignore[call-arg]
         self.solved = solved
         for name in ("cov_type", "cov_kwds", "use_t", "df_resid_inference", "n_groups"):

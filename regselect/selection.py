@@ -1,8 +1,10 @@
 """What `select` returns."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .data import is_partitioned
@@ -13,12 +15,12 @@ from .errors import SelectionError, check_choice, check_integer, check_number
 from .export import export
 from .inference.intervals import infer
 from .methods.penalised.base import read_penalties
-from .models.model import Components
+from .models.model import Average, Components
 from .models.prediction import Predictor
 from .runtime import jobs
 from .saving import schema
 from .stability import Stability, resample
-from .tuning import Result, check_criterion, lowered, select_and_fit
+from .tuning import Result, check_criterion, lowered, read_terms, select_and_fit
 
 
 class Selection(Reported):
@@ -60,24 +62,47 @@ class Selection(Reported):
 
     @property
     def terms(self) -> list[str]:
-        """The chosen terms, in formula order, without the intercept."""
+        """The chosen terms, in formula order, without the intercept. Of an average, those of any of its models."""
         return self._result.term_names(self._result.members)
 
     @property
     def params(self) -> pd.Series:
         """The intercept and the chosen model's coefficients, in the data's own units."""
-        return self._result.params
+        result = self._result
+        if result.average is None:
+            return result.params
+        return result.on_all_columns(np.append(result.params.to_numpy()[: result.terms.intercept], result.average.slopes))
+
+    @property
+    def bse(self) -> pd.Series:
+        """Of an average, the standard errors of `params`, which count the differences between the models."""
+        return self._result.on_all_columns(self._average("bse").errors)
+
+    @property
+    def importance(self) -> pd.Series:
+        """Of an average, the summed weight of the models that hold each term."""
+        return pd.Series(self._average("importance").importance, self._result.terms.names, name="importance", copy=True)
+
+    def _average(self, wanted: str) -> Average:
+        if self._result.average is None:
+            raise AttributeError(
+                f'Only an average, from method="average", has {wanted}. For one model, see inference().'
+            )
+        return self._result.average
 
     @property
     def formula(self) -> str | None:
         """For subset methods, text that gives the same fit in ``statsmodels.formula.api.ols``; else None."""
         result = self._result
-        return portable_formula(result.design.encoding, result.terms, result.members) if result.method.subsets else None
+        return portable_formula(result.design.encoding, result.terms, result.members) if result.is_subset else None
 
     @property
     def size(self) -> int:
         """Independent columns, non-zero slopes or components, without the intercept."""
-        return int(self._result.outcome.path.size[self._result.outcome.row])
+        result = self._result
+        return (
+            int(result.outcome.path.size[result.outcome.row]) if result.average is None else len(result.model.columns)
+        )
 
     @property
     def penalty(self) -> float | None:
@@ -103,12 +128,16 @@ class Selection(Reported):
     @property
     def aic(self) -> float:
         """AIC, in the convention in use."""
-        return float(self._result.path_columns["aic"][self._result.row])
+        return self._criterion_value("aic")
 
     @property
     def bic(self) -> float:
         """BIC, in the convention in use."""
-        return float(self._result.path_columns["bic"][self._result.row])
+        return self._criterion_value("bic")
+
+    def _criterion_value(self, name: str) -> float:
+        result = self._result  # an average has no accepted degrees of freedom
+        return float(result.path_columns[name][result.row]) if result.average is None else np.nan
 
     @property
     def notes(self) -> list[str]:
@@ -118,7 +147,7 @@ class Selection(Reported):
     @property
     def path(self) -> pd.DataFrame:
         """A row for each candidate, in path order, with its size, RSS and criteria."""
-        return pd.DataFrame(self._result.path_columns)
+        return self._result.path_table()
 
     @property
     def coef_path(self) -> pd.DataFrame:
@@ -171,6 +200,7 @@ class Selection(Reported):
         size: int | None = None,
         penalty: float | None = None,
         rule: str | None = None,
+        terms: Iterable[str] | str | None = None,
     ) -> "Selection":
         """Another model from the same search. Whatever is missing is computed; nothing is interpolated.
 
@@ -184,6 +214,8 @@ class Selection(Reported):
             Choose this penalty, which need not be on the path.
         rule : {"min", "1se"}, optional
             The rule for cross-validation.
+        terms : list of str, optional
+            For subset methods, choose the model of the path that has just these terms, such as a runner-up.
 
         Examples
         --------
@@ -204,11 +236,18 @@ class Selection(Reported):
                     "Give choose() one penalty or one size. For many penalties, use select(penalty=...)."
                 )
             penalty = read_penalties(penalty)[0]
+        if terms is not None and (not result.method.subsets or (criterion, size, penalty, rule) != (None,) * 4):
+            raise SelectionError(
+                "terms= picks one model from the path of a subset method, and takes no other argument."
+            )
+        held = None if terms is None else read_terms(terms, result.terms)
         automatic = before.automatic and criterion is None and rule is None
         criterion = lowered(criterion) or ("cv" if rule == "1se" else before.criterion)
         rule = rule or (before.rule if criterion == "cv" else "min")
         check_criterion(result.method, criterion, rule)
-        choice = replace(before, criterion=criterion, rule=rule, automatic=automatic, size=size, penalty=penalty)
+        choice = replace(
+            before, criterion=criterion, rule=rule, automatic=automatic, size=size, penalty=penalty, terms=held
+        )
         procedure = replace(result.procedure, choice=choice)
         with jobs.job(*result.running):
             chosen = select_and_fit(
@@ -242,10 +281,10 @@ class Selection(Reported):
         check_choice("interval", interval, (None, "confidence", "prediction"))
         check_choice("unseen", unseen, ("raise", "nan", "mean"))
         check_number("level", level, 0, 1)
-        if interval and not result.method.subsets:
+        if interval and not result.is_subset:
             raise SelectionError(
                 f"method={self.method!r} gives biased estimates, which have no ordinary interval. "
-                "Leave out interval=, or use best, forward, backward or hybrid."
+                "Leave out interval=, or use one model of best, forward, backward or hybrid."
             )
         predictor = Predictor(result.design.encoding, result.model, unseen, interval, level)
         if data is None:
@@ -281,8 +320,8 @@ class Selection(Reported):
         Parameters
         ----------
         kind : str, optional
-            ``"criteria"``, ``"cv"``, ``"coefficients"``, ``"subsets"``, ``"variance"`` (PCR and PLS) or
-            ``"residuals"``. By default, ``"cv"`` if that chose the model, and otherwise ``"criteria"``.
+            ``"criteria"``, ``"cv"``, ``"coefficients"``, ``"subsets"``, ``"variance"`` (PCR and PLS),
+            ``"importance"`` (an average) or ``"residuals"``. By default, the one that shows how the choice was made.
         ax : Axes, optional
             Where to draw. ``"criteria"`` takes one Axes for the criterion in use, or several for panels.
         """

@@ -45,6 +45,8 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
     ['Income', 'Limit', 'Cards', 'Student']
     """
 
+    delta: float | None = None  # for estimators that were saved before it was a parameter
+
     def __init__(
         self,
         method: str = "forward",
@@ -71,6 +73,7 @@ class SelectionRegressor(SelectorMixin, RegressorMixin, BaseEstimator):
         nbest: int | None = None,
         all_sizes: bool | None = None,
         time_limit: float | None = None,
+        delta: float | None = None,
     ) -> None:
         self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
 

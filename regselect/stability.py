@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .display.report import Grid, Paragraphs, Report, Reported, shorten
-from .errors import check_integer, warn
+from .errors import check_integer, count, warn
 from .runtime import jobs
 from .runtime.memory import check_memory
 from .saving.tables import SavedTables
@@ -60,16 +60,10 @@ class Stability(Reported, SavedTables):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the most frequent terms as bars, and return the axes."""
-        from .display.drawing import BLUE, ORANGE, name_rows, row_axes
+        from .display.drawing import share_bars
 
-        shown = self.frequency[:PLOTTED_TERMS]
-        ax = row_axes(ax, len(shown))
-        ax.barh(
-            range(len(shown)), shown.to_numpy(), color=[ORANGE if name in self.chosen else BLUE for name in shown.index]
-        )
-        name_rows(ax, list(shown.index))
-        ax.set(xlim=(0, 1), xlabel="share of half-samples (orange: chosen on all the rows)")
-        return ax
+        shown, label = self.frequency[:PLOTTED_TERMS], "share of half-samples (orange: chosen on all the rows)"
+        return share_bars(ax, list(shown.index), shown.to_numpy(), shown.index.isin(self.chosen), label)
 
 
 def resample(result: Result, n_resamples: int) -> Stability:
@@ -81,12 +75,12 @@ def resample(result: Result, n_resamples: int) -> Stability:
     def one(i: int) -> tuple[tuple[str, ...], bool]:
         half = np.random.default_rng([result.procedure.seed, 1, i]).permutation(rows.n)[: rows.n // 2]
         outcome = rerun_on(result, result.procedure, half, "stability()")
-        return tuple(result.term_names(outcome.path.members_of(outcome.row, terms))), outcome.path.cut_short
+        return tuple(result.term_names(outcome.path.members_of(outcome.row, terms))), outcome.is_unproven
 
     models, cut_short = zip(*jobs.each_timed(one, n_resamples, "Stability", "half-samples"))
     if any(cut_short):
-        message = f"The search reached time_limit in {sum(cut_short)} half-samples, which used the best model found."
-        warn(message)
+        where = count(sum(cut_short), "half-sample")
+        warn(f"In {where}, no proof was within time_limit, so the best model found was used.")
     uses = Counter(name for model in models for name in model)
     frequency = pd.Series([uses[name] / n_resamples for name in terms.names], terms.names, float, "frequency")
     table = pd.DataFrame(Counter(models).most_common(), columns=["terms", "count"])

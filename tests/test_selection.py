@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy.special import binom
 from statsmodels.tools.eval_measures import aicc
 
 from regselect import SelectionError, select
@@ -176,3 +177,18 @@ def test_a_size_that_a_penalised_path_skips_is_an_error(method):
 def test_aicc_is_that_of_mumin(hitters, r):
     fit = select("Salary ~ Hits + Walks + Years + CRBI + Division", hitters[:40], "best", criterion="aicc")
     close(fit.path["aicc"].min() + 2, r["aicc"])
+
+
+@pytest.mark.parametrize("method", [*SUBSET, "lasso", "ridge", "pcr"])
+def test_ebic_adds_the_log_of_the_number_of_models_of_a_size(hitters, method):
+    fit = select("Salary ~ .", hitters, method, criterion="ebic")
+    path = fit.path
+    close(path["ebic"], path["bic"] + 2 * np.log(binom(19, path["df"])))
+    close(fit.rss, path["rss"][path["ebic"].idxmin()])
+    assert "EBIC" in str(fit)
+
+
+def test_ebic_finds_a_few_columns_among_many():
+    frame = numeric(n=80, p=600, rho=0, true=3, noise=0.5)
+    assert select("y ~ .", frame, criterion="ebic", max_size=18).terms == ["x0", "x1", "x2"]
+    assert select("y ~ .", frame, criterion="bic", max_size=18).size > 3

@@ -46,6 +46,15 @@ def row_axes(ax: Any, rows: int, width: float = 6.4) -> Any:
     return axes(ax, width, max(2.2, 1.3 + 0.22 * rows))
 
 
+def share_bars(ax: Any, names: Sequence[str], shares: Any, marked: Any, label: str) -> Any:
+    """A bar from 0 to 1 for each name, in orange where it is marked."""
+    ax = row_axes(ax, len(names))
+    ax.barh(range(len(names)), shares, color=[ORANGE if mark else BLUE for mark in marked])
+    name_rows(ax, names)
+    ax.set(xlim=(0, 1), xlabel=label)
+    return ax
+
+
 def spread_out(heights: np.ndarray, gap: float, low: float, high: float) -> np.ndarray:
     """Heights near the given ones, in the same order, at least `gap` apart and between low and high."""
     order = np.argsort(heights)

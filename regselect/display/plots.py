@@ -13,7 +13,7 @@ from ..arrays import Floats, Ints
 from ..errors import SelectionError, check_choice
 from ..problems import LABELS
 from ..tuning import Choice, Result
-from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, row_axes, spread_out
+from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, row_axes, share_bars, spread_out
 from .report import numbers, shorten
 
 MOST_LABELS, MOST_LINES, MOST_MODELS, MOST_TERMS, MOST_POINTS = 16, 2000, 15, 30, 20_000
@@ -26,11 +26,13 @@ def plot_selection(result: Result, kind: str | None, ax: Any) -> Any:
         "coefficients": _coefficients,
         "subsets": _subsets,
         "variance": _variance,
+        "importance": _importance,
         "residuals": _residuals,
     }
     check_choice("kind", kind, (None, *plots))
     default = "cv" if result.criterion == "cv" else "criteria" if result.optima else "coefficients"
-    return plots[kind or (default if len(result.reported) > 1 else "residuals")](result, ax)
+    default = "importance" if result.average else default if len(result.reported) > 1 else "residuals"
+    return plots[kind or default](result, ax)
 
 
 @dataclass(frozen=True)
@@ -196,8 +198,9 @@ def _subsets(result: Result, ax: Any) -> Any:
     values = result.path_columns[name] * (-1 if name == "adj_r2" else 1)
     models: dict[bytes, int] = {}
     for row in np.argsort(values, kind="stable").tolist():
-        if len(models) < MOST_MODELS and np.isfinite(values[row]):
-            models.setdefault(result.members_of(row).tobytes(), row)
+        if len(models) == MOST_MODELS or not np.isfinite(values[row]):
+            break
+        models.setdefault(result.members_of(row).tobytes(), row)
     rows = list(models.values())
     held = np.array([result.members_of(row) for row in rows])
     uses = held.sum(axis=0)
@@ -206,7 +209,7 @@ def _subsets(result: Result, ax: Any) -> Any:
     terms = np.append(shared[: max(MOST_TERMS // 2, MOST_TERMS - len(varying))], varying)[:MOST_TERMS]
     ax = row_axes(ax, len(terms) + 2, 7.0)
     i, j = np.nonzero(held[:, terms])
-    colours = [ORANGE if np.array_equal(held[model], result.members) else BLUE for model in i]
+    colours = [ORANGE if np.array_equal(held[model], result.members_of(result.row)) else BLUE for model in i]
     ax.bar(i, 0.84, 0.88, j - 0.42, color=colours)
     name_rows(ax, [result.terms.names[t] for t in terms])
     ax.set_xticks(range(len(rows)), numbers(values[rows] - values[rows[0]], 2), fontsize="small", rotation=45)
@@ -229,6 +232,18 @@ def _variance(result: Result, ax: Any) -> Any:
     ax.legend(frameon=False, fontsize="small")
     along.dress(ax)
     return ax
+
+
+def _importance(result: Result, ax: Any) -> Any:
+    if (average := result.outcome.path.average) is None:
+        raise SelectionError(
+            'kind="importance" is for method="average". Use stability().plot() for how often terms are chosen.'
+        )
+    order = np.argsort(-average.importance, kind="stable")[:MOST_TERMS]
+    label = "summed weight of the models with the term (orange: in the best model)"
+    return share_bars(
+        ax, [result.terms.names[t] for t in order], average.importance[order], result.members_of(0)[order], label
+    )
 
 
 def _residuals(result: Result, ax: Any) -> Any:

@@ -9,7 +9,7 @@ from ..problems import CRITERIA, LABELS
 from ..tuning import Result
 from .report import Grid, Paragraphs, Report, number, numbers, shorten
 
-PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS = 12, 20, 5
+PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS, TOP_MODELS = 12, 20, 5, 8
 FORMULA_WIDTH, NAME_WIDTH, STEP_WIDTH = 440, 48, 42
 
 
@@ -19,8 +19,9 @@ class Summary(Report):
 
 def summarise(result: Result) -> Summary:
     encoding = result.design.encoding
-    parts: list[Grid | Paragraphs] = [Paragraphs("", _overview(result)), _path(result)]
-    if result.method.subsets:
+    parts: list[Grid | Paragraphs] = [Paragraphs("", _overview(result))]
+    parts += [_path(result)] if result.outcome.path.average is None else _weighted_models(result)
+    if result.is_subset:
         formula = readable_formula(encoding, result.terms, result.members)
         parts += [
             Paragraphs("Chosen formula", [_within(formula.split(" + "), " + ", FORMULA_WIDTH)], code=True),
@@ -43,14 +44,18 @@ def _overview(result: Result) -> list[str]:
     size = int(columns["model_size"][row])
     what = [count(size, "column" if result.model.components is None else "component")]
     what += [f"{name} {columns[name][row]:.5g}" for name in _tuning(result)]
-    if result.outcome.path.proven is not None:
-        what.append("proven best" if columns["proven"][row] else "not proven")
+    if (path := result.outcome.path).proven is not None and procedure.choice.terms is None:
+        proven = columns["proven"][row] and (path.shortfall is None or path.shortfall.chosen_is_proven)
+        what.append("proven best" if proven else "not proven")
     measures = [
         f"RSS {number(result.model.rss, 7)}",
-        f"R2 {columns['r2'][row]:.4f}",
+        f"R2 {1 - result.model.rss / result.outcome.plan.criteria.tss:z.4f}",
         f"log-likelihood {result.model.llf:.2f}",
     ]
-    return [first, f"Chosen {_how(result)}: {', '.join(what)}.", f"{', '.join(measures)}."]
+    second = f"Chosen {_how(result)}: {', '.join(what)}."
+    if result.average is not None:
+        second = f"The average of {count(len(columns['rss']), 'model')}, weighted {_how(result)}."
+    return [first, second, f"{', '.join(measures)}."]
 
 
 def _tuning(result: Result) -> list[str]:
@@ -92,7 +97,7 @@ def _path(result: Result) -> Grid:
     layout = _fold(rows, result.row, list(optima.values()))
     shown = [row for row in layout if row is not None]
     cells = {"size": [str(size) for size in columns["model_size"][shown]]}
-    if result.method.subsets:
+    if result.is_subset:
         cells["step"] = [_step(result, row) for row in shown]
     cells.update({name: [f"{value:.4g}" for value in columns[name][shown]] for name in _tuning(result)})
     for name in filter(result.outcome.path.details.__contains__, result.method.shown):
@@ -123,6 +128,29 @@ def _path(result: Result) -> Grid:
         layout.index(result.row),
         best,
     )
+
+
+def _weighted_models(result: Result) -> list[Grid]:
+    columns, average = result.path_columns, result.outcome.path.average
+    assert average is not None and result.criterion is not None
+    shown = sorted({*range(min(len(columns["rss"]), TOP_MODELS)), result.row})
+    cells = [
+        map(str, columns["model_size"][shown]),
+        *([f"{value:.2f}" for value in columns[name][shown]] for name in (result.criterion, "delta")),
+        (f"{weight:.3f}" for weight in columns["weight"][shown]),
+        (_within(result.term_names(result.members_of(row)) or ["(no terms)"], " + ", 78) for row in shown),
+    ]
+    title = (
+        f"Top models ({len(shown)} of {len(columns['rss']):,}, with {columns['weight'][shown].sum():.0%} of the weight)"
+    )
+    header, chosen = ["size", _label(result.criterion), "delta", "weight", "terms"], shown.index(result.row)
+    order = np.argsort(-average.importance, kind="stable")[:COEFFICIENT_ROWS]
+    terms = [(shorten(result.terms.names[t], NAME_WIDTH), f"{average.importance[t]:.3f}") for t in order]
+    cut = f" (the top {len(order)} of {len(result.terms):,} terms)" * (len(order) < len(result.terms))
+    return [
+        Grid(title, header, list(zip(*cells)), [4], chosen if result.average is None else None),
+        Grid(f"Importance{cut}", ["term", "summed weight"], terms, [0]),
+    ]
 
 
 def _step(result: Result, row: int) -> str:
@@ -180,4 +208,10 @@ def _coefficients(result: Result) -> Grid:
     names = [shorten(name, NAME_WIDTH) for name in result.names(model.columns[shown])]
     rows = [(name, number(model.slopes[j]), f"{standardised[j]:z.3f}") for name, j in zip(names, shown)]
     intercept = [("Intercept", number(model.intercept or 0.0), "")] * result.terms.intercept
-    return Grid(title, ["column", "coef", "standardised"], intercept + rows, [0])
+    if result.average is None:
+        return Grid(title, ["column", "coef", "standardised"], intercept + rows, [0])
+    errors = result.on_all_columns(result.average.errors)[
+        ["Intercept"] * len(intercept) + result.names(model.columns[shown])
+    ]
+    table = [(name, coef, number(error, 3), last) for (name, coef, last), error in zip(intercept + rows, errors)]
+    return Grid(f"Averaged {title.lower()}", ["column", "coef", "std err", "standardised"], table, [0])

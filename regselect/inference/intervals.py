@@ -78,16 +78,19 @@ def _conditional(result: Result, level: float) -> tuple[Ints, list[list[float]]]
             f"inference() needs the noise variance, and with {result.model.n} rows the full model leaves nothing to "
             'estimate it from. Pass sigma2= to select(), or use inference(how="split").'
         )
-    if result.outcome.path.cut_short:
-        raise SelectionError(
-            "This search was cut short by time_limit, so it cannot be repeated exactly. "
-            'Raise time_limit, or use inference(how="split").'
-        )
     sample, splits, moments = problem.sample, result.scheme, problem.quadratic()
-    procedure = result.procedure.for_rerun(terms, sample.n, exact=True)
+    procedure = result.procedure.for_rerun(terms, sample.n, result.outcome, exact=True)
+    chosen = _model_columns(result.outcome, terms)
+    if result.outcome.is_unproven and not np.array_equal(
+        _model_columns(run(procedure, problem, terms, splits), terms), chosen
+    ):
+        raise SelectionError(
+            "This model came from a search that time_limit cut short, so it cannot be repeated exactly. "
+            'Pass time_limit=0 to select() for local search alone, or use inference(how="split").'
+        )
     folds = sample.folds(splits) if procedure.tuned else None
     pairs = [folds.fold(i) for i in range(folds.count)] if folds else []
-    chosen, model = _model_columns(result.outcome, terms), _unshrunk(problem, result.model.columns)
+    model = _unshrunk(problem, result.model.columns)
     assert model.covariance_root is not None
     columns, coefs, covariance = model.columns, model.slopes, model.covariance_root @ model.covariance_root.T
 

@@ -322,3 +322,37 @@ def walk(
             return step + 1
         toggle(s, t)
     return len(log)
+
+
+@kernel
+def fit_each(s: Factorisation, members: Bools, means: Floats, fits: Floats, coefs: Floats, variances: Floats) -> None:
+    """Fit models in turn, each from the terms that it shares at its start with the one before.
+
+    A row of `fits` is the RSS, the rank, whether a term adds nothing, and the variance of the fit at `means`.
+    The variances are for a noise variance of one.
+    """
+    T, cap, p, r = s.T, s.T.shape[1], s.W.shape[0] - 1, s.W.shape[1]
+    for row in range(len(members)):
+        first = 0
+        while first < len(s.inside) and s.inside[first] == members[row, first]:
+            first += 1
+        for t in range(len(s.inside) - 1, first - 1, -1):
+            if s.inside[t] and not s.forced[t]:
+                toggle(s, t)
+        columns = 0
+        for t in range(len(s.inside)):
+            if members[row, t] and not s.inside[t]:
+                toggle(s, t)
+            columns += members[row, t] * (s.starts[t + 1] - s.starts[t])
+        k, idle, at_means = s.counts[0], False, s.scratch[0]
+        if columns > k:
+            price(s)
+            for t in range(len(s.inside)):
+                idle |= s.inside[t] and not math.isnan(s.change[t]) and s.width[t] == 0
+        for i in range(k):
+            at_means[i] = 0.0
+        for i in range(k):
+            coefs[row, s.slots[2, i]], variances[row, s.slots[2, i]] = s.coefs[i], s.duals[0, i]
+            axpy(means[s.slots[2, i]], T, i * cap, at_means, 0, k)
+        fits[row, 0], fits[row, 1] = dot(s.W, p * r + k, s.W, p * r + k, r - k), k
+        fits[row, 2], fits[row, 3] = idle, dot(at_means, 0, at_means, 0, k)

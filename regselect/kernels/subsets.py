@@ -320,7 +320,9 @@ class Adding(NamedTuple):
     noise: Floats  # as in Residuals, as is the next
     inherited: Floats
     starts: Ints
-    needs: Ints
+    margins: Ints  # term t needs margins[first_margin[t]:first_margin[t + 1]]
+    first_margin: Ints
+    is_margin: Bools
     inside: Bools
     stack: Ints  # by depth: the term to try next, and the rank
     scratch: Floats
@@ -388,10 +390,9 @@ def add_search(s: Adding, incumbents: Incumbents, budget: int) -> int:
             continue
         s.stack[d, 0] = t + 1
         visited += 1
-        allowed, margin = True, False
-        for e in range(len(s.needs)):
-            allowed &= s.needs[e, 0] != t or s.inside[s.needs[e, 1]]
-            margin |= s.needs[e, 1] == t
+        allowed = True
+        for e in range(s.first_margin[t], s.first_margin[t + 1]):
+            allowed &= s.inside[s.margins[e]]
         rank, first, stop = k, s.starts[t], s.starts[t + 1]
         if not allowed:
             continue
@@ -403,7 +404,7 @@ def add_search(s: Adding, incumbents: Incumbents, budget: int) -> int:
             if rank <= most and _is_real(s, rank, j):
                 _project(s, rank, j)
                 rank += 1
-        if rank > most or (rank == k and not margin):
+        if rank > most or (rank == k and not s.is_margin[t]):
             continue
         s.inside[t] = True
         rss = M[rank, 0, p]

@@ -1,5 +1,7 @@
 """The units that a search moves: runs of columns, the margins that each needs, and those forced in."""
 
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,8 +48,9 @@ class Terms:
         return members
 
     def with_margins(self, members: Bools) -> Bools:
-        closed = members.copy()
-        closed[self.needs[members[self.needs[:, 0]], 1]] = True
+        """Of one model, or of a row for each."""
+        closed, (*rows, pairs) = members.copy(), members[..., self.needs[:, 0]].nonzero()
+        closed[*rows, self.needs[pairs, 1]] = True
         return closed
 
     def with_interactions(self, members: Bools) -> Bools:
@@ -60,3 +63,29 @@ class Terms:
         if not len(self.needs):
             return self.needs
         return (np.cumsum(members) - 1)[self.needs[members[self.needs].all(axis=1)]]
+
+    def among(self, members: Bools) -> "Terms":
+        """Some of the terms, for the moments of their columns alone."""
+        names, starts = list(itertools.compress(self.names, members)), np.append(0, self.widths[members].cumsum())
+        return Terms(names, starts, self.needs_among(members), self.forced[members], self.intercept)
+
+    def count_subsets(self, free: Bools, most: int) -> float:
+        """How many sets of the free terms have all their margins and at most so many columns.
+
+        Without margins or wide terms it is exact. Otherwise it is Knuth's estimate, from seeded walks that add terms.
+        """
+        widths, needs = self.widths[free], self.needs_among(free)
+        if not len(needs) and widths.sum() == len(widths):
+            return float(min(sum(math.comb(len(widths), k) for k in range(min(most, len(widths), 60) + 1)), 10**100))
+        rng, walks = np.random.default_rng(0), np.arange(16)
+        inside, sets, total = np.zeros((len(walks), len(widths)), dtype=bool), np.ones(len(walks)), 1.0
+        while sets.any() and total < 1e100:
+            addable = ~inside & (widths <= most - inside @ widths[:, None])
+            lacking = (~inside[:, needs[:, 1]]).nonzero()
+            addable[lacking[0], needs[lacking[1], 0]] = False
+            inside[walks, np.argmax(addable * rng.random(inside.shape), axis=1)] = True
+            leaves, held = inside.copy(), inside[:, needs[:, 0]].nonzero()
+            leaves[held[0], needs[held[1], 1]] = False
+            sets *= addable.sum(axis=1) / leaves.sum(axis=1)  # the ways onwards, over the ways back
+            total += sets.mean()
+        return float(total)

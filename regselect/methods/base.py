@@ -69,9 +69,20 @@ class Method(ABC):
         """How it chooses by a criterion of its own."""
         return None
 
-    def for_rerun(self, penalty: float | None, exact: bool) -> Self:
-        """The method without the work that cannot change its choice. An `exact` rerun may not depend on the clock."""
+    def for_rerun(self, penalty: float | None, unproven: bool, exact: bool) -> Self:
+        """The method without the work that cannot change its choice, or that did not if that was `unproven`.
+
+        An `exact` rerun may not depend on the clock.
+        """
         return self
+
+    def for_folds(self, path: Path, count: int) -> Self:
+        """The method for so many folds, given its path on all the rows."""
+        return self
+
+    def improve(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Path:
+        """The path after more work on a chosen row that the search did not know of."""
+        return path
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
         """Whether a path that was found for an `earlier` plan, on the same rows, is as good as a new search."""

@@ -7,6 +7,14 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..linalg import Terms
+from ..models.model import Average
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A search did not prove all that was asked."""
+
+    chosen_is_proven: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +34,13 @@ class Path:
     variant: Floats | None = None  # a second tuning value, which the method names
     proven: Bools | None = None
     bound: Floats | None = None  # of a search cut short: a deviance that no model of the row's size can beat
+    shortfall: Shortfall | None = None
+    proof_seconds: float = 0.0  # of one thread, as estimated for a proof that is not quick
+    average: Average | None = None  # over all the rows, where the method reports that and not one of them
     details: dict[str, Any] = field(default_factory=dict)  # further columns, only for the user's table
 
     def __len__(self) -> int:
         return len(self.size)
-
-    @property
-    def cut_short(self) -> bool:
-        return self.bound is not None
 
     def rows_at(self, positions: Ints) -> Ints:
         """For each position, the first row that has it, or has the nearest to it."""

@@ -16,6 +16,15 @@ class Components:
 
 
 @dataclass(frozen=True)
+class Average:
+    """The weighted mean of many models."""
+
+    slopes: Floats  # on the columns that any of them uses
+    errors: Floats  # the standard errors of the intercept, if there is one, and of those slopes
+    importance: Floats  # each term's summed weight
+
+
+@dataclass(frozen=True)
 class Model:
     columns: Ints
     slopes: Floats

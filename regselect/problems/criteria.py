@@ -1,15 +1,24 @@
-"""Cp, AIC, AICc, BIC and adjusted R-squared, in both conventions."""
+"""Cp, AIC, AICc, BIC, EBIC and adjusted R-squared, in both conventions."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betaln
 
 from ..arrays import Floats
 from ..errors import SelectionError
 
-CRITERIA = ("adj_r2", "cp", "aic", "aicc", "bic")
-LABELS = {"adj_r2": "adjusted R²", "cp": "Cp", "aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "CV error"}
+CRITERIA = ("adj_r2", "cp", "aic", "aicc", "bic", "ebic")
+LABELS = {
+    "adj_r2": "adjusted R²",
+    "cp": "Cp",
+    "aic": "AIC",
+    "aicc": "AICc",
+    "bic": "BIC",
+    "ebic": "EBIC",
+    "cv": "CV error",
+}
 CONVENTIONS = ("statsmodels", "textbook")
 
 
@@ -18,6 +27,7 @@ class Criteria:
     """What the criteria need besides a model's RSS and its degrees of freedom, d."""
 
     n: int
+    p: int  # the candidate columns
     intercept: bool
     tss: float
     floor: float  # the RSS of an exact fit
@@ -41,11 +51,17 @@ class Criteria:
             "aicc": 2 * (_ratio((k + 1) * n, n - k - 2, np.inf) - 1 - llf),  # the correction counts the variance too
             "bic": k * math.log(n) - 2 * llf,
         }
+        table["ebic"] = table["bic"] + 2 * self._log_models(d)
         if self.convention == "textbook":
             table["cp"] = (floored + 2 * d * s2) / n
             table["aic"] = table["cp"] / s2
             table["bic"] = (floored + math.log(n) * d * s2) / (n * s2)
         return table
+
+    def _log_models(self, d: Floats) -> Floats:
+        """The logarithm of the number of ways to pick d columns."""
+        d = np.minimum(d, self.p)
+        return -math.log(self.p + 1) - betaln(d + 1, self.p - d + 1)
 
     def needs_variance(self, name: str) -> bool:
         return name == "cp" or (self.convention == "textbook" and name in ("aic", "bic"))
@@ -57,7 +73,7 @@ class Criteria:
         A search that "cv" is to judge goes by AIC, in the statsmodels convention whichever is in use.
         """
         n, k = self.n, d + self.intercept
-        charge = math.log(n) if name == "bic" else 2.0
+        charge = math.log(n) if name in ("bic", "ebic") else 2.0
         if self.needs_variance(name):
             if math.isnan(self.sigma2):
                 which = "Cp" if name == "cp" else f"The textbook {LABELS[name]}"
@@ -71,6 +87,8 @@ class Criteria:
         if name == "adj_r2":
             return _ratio(1.0, n - k, 1e100), np.zeros(len(d))
         exponent = _ratio(2 * (k + 1), n - k - 2, np.inf) if name == "aicc" else charge * k / n
+        if name == "ebic":
+            exponent += 2 * self._log_models(d) / n
         return np.exp(np.minimum(exponent, 230.0)), np.zeros(len(d))
 
     def scores(self, name: str, rss: Floats, d: Floats) -> Floats:

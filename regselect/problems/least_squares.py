@@ -26,7 +26,9 @@ class LeastSquares(Problem):
         moments = self.sample.moments
         sigma2 = full_model(moments, self.intercept)[1] if sigma2 is None else sigma2
         tss = float(moments.squares[-1])
-        return Criteria(moments.n, self.intercept, tss, moments.floor, moments.log_weights, sigma2, convention)
+        return Criteria(
+            moments.n, moments.p, self.intercept, tss, moments.floor, moments.log_weights, sigma2, convention
+        )
 
     def deviance(self, columns: Ints, coefs: Floats, trained: Self) -> Floats:
         return self.sample.moments.squared_errors(columns, coefs, trained.sample.moments)

@@ -20,7 +20,7 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
         "format": 2,
         "options": procedure
         | {"default_criterion": procedure["automatic"], "cv_given": procedure["validate"], "own": old["options"]}
-        | {"seed": old["seed"], "n_jobs": n_jobs, "progress": progress},
+        | {"seed": old["seed"], "n_jobs": n_jobs, "progress": progress, "chosen_terms": None},
         "encoding": _encoding(old["encoding"]),
         "terms": {
             "names": terms["names"],
@@ -119,6 +119,9 @@ def _path(old: dict[str, Any]) -> dict[str, Any]:
         "terms": members,
         "runner_up": np.diff(path["size"], prepend=-1) == 0 if method == "best" else None,
         "stops": stops,
+        "shortfall": {"chosen_is_proven": bool(details["proven"][old["row"]])} if "rss_bound" in details else None,
+        "proof_seconds": 0.0,
+        "average": None,
         "second_tuning_value": details.pop("gamma", None),
         **{name: details.pop(name, None) for name in ("penalty", "proven", "rss_bound")},
         "details": details,

@@ -15,8 +15,8 @@ from ..data import Design, Rows, Splits
 from ..design import Coding, Encoding, Expression, Reader
 from ..errors import SelectionError
 from ..linalg import Terms
-from ..methods import METHODS, Path, SearchPlan
-from ..models.model import Components, Model
+from ..methods import METHODS, Path, SearchPlan, Shortfall
+from ..models.model import Average, Components, Model
 from ..problems import Criteria
 from ..tuning import Choice, Outcome, Procedure, Result, Validation
 from . import format1
@@ -24,7 +24,7 @@ from .tables import FORMAT, check_format, dump_index, load_index
 
 # For each record, its saved keys. Where the field has another name, that follows an equals sign.
 _KEYS = {
-    Choice: "criterion rule max_size default_criterion=automatic size penalty",
+    Choice: "criterion rule max_size default_criterion=automatic size penalty chosen_terms=terms",
     Procedure: "convention sigma2 seed cv_given=validate",
     Encoding: "response terms intercept offsets as_written=spelling",
     Reader: "column_kinds=kinds required weights categories=orders spellings=variants time_zones=zones",
@@ -35,7 +35,9 @@ _KEYS = {
     SearchPlan: "criterion for_cv=tuned size penalty penalties rank",
     Criteria: "tss exact_fit_rss=floor log_weights sigma2",
     Path: "columns coefs model_size=size df position rss=deviance terms=members runner_up stops penalty "
-    "second_tuning_value=variant proven rss_bound=bound details",
+    "second_tuning_value=variant proven rss_bound=bound proof_seconds details",
+    Shortfall: "chosen_is_proven",
+    Average: "slopes bse=errors importance",
     Validation: "cv=mean cv_se=error closed_form folds_cut_short=cut_short",
     Model: "columns slopes intercept rss llf nobs=n total_weight=weight means spreads covariance_root",
     Components: "names basis loadings",
@@ -67,7 +69,8 @@ def dump(result: Result) -> dict[str, Any]:
         | _dump(reader, expressions=_dump_expressions(reader.expressions), lags=_dump_expressions(reader.lags)),
         "terms": _dump(result.terms),
         "model": _dump(result.model, components=_dump(result.model.components)),
-        "path": _dump(outcome.path, chosen=outcome.row, searched_for=_dump(outcome.plan)),
+        "path": _dump(outcome.path, chosen=outcome.row, searched_for=_dump(outcome.plan))
+        | {"shortfall": _dump(outcome.path.shortfall), "average": _dump(outcome.path.average)},
         "criteria": _dump(outcome.plan.criteria),
         "validation": _dump(outcome.validation),
         "folds": _dump(result.splits),
@@ -92,15 +95,23 @@ def load(saved: dict[str, Any]) -> Result:
         design = Design(encoding, sample, load_index(rows["index"]), notes["data"], rows["offset"])
     model = _load(Model, saved["model"], components=_load(Components, saved["model"]["components"]))
     criteria = _load(
-        Criteria, saved["criteria"], n=model.n, intercept=encoding.intercept, convention=options["convention"]
+        Criteria,
+        saved["criteria"],
+        n=model.n,
+        p=len(model.means) - 1,
+        intercept=encoding.intercept,
+        convention=options["convention"],
     )
     plan = _load(SearchPlan, path["searched_for"], criteria=criteria, max_size=options["max_size"], n=model.n)
+    candidates = _load(
+        Path, path, shortfall=_load(Shortfall, path["shortfall"]), average=_load(Average, path["average"])
+    )
     return Result(
         design,
         _load(Terms, saved["terms"], intercept=encoding.intercept, levels=encoding.levels),
         _load(Procedure, options, method=METHODS[options["method"]](**options["own"]), choice=_load(Choice, options)),
         _load(Splits, saved["folds"]),
-        Outcome(plan, _load(Path, path), _load(Validation, saved["validation"]), path["chosen"]),
+        Outcome(plan, candidates, _load(Validation, saved["validation"]), path["chosen"]),
         model,
         notes["all"],
         (options["n_jobs"], options["progress"]),

@@ -1,5 +1,6 @@
 """Which row of a path is the answer."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,11 +22,12 @@ class Choice:
     automatic: bool = False  # the criterion is the default for these rows, and may differ on others
     size: int | None = None  # choose among the rows of this size
     penalty: float | None = None  # or among those with this penalty
+    terms: tuple[int, ...] | None = None  # or the model of these terms
 
     @property
     def is_open(self) -> bool:
         """Whether the criterion alone decides."""
-        return self.criterion is not None and self.size is None and self.penalty is None
+        return self.criterion is not None and self.size is None and self.penalty is None and self.terms is None
 
     def within_limit(self, path: Path) -> Bools:
         return path.size <= (np.inf if self.max_size is None else self.max_size)
@@ -33,6 +35,8 @@ class Choice:
     def asked_for(self, path: Path) -> Bools:
         """The rows that the criterion chooses among."""
         allowed = self.within_limit(path) & (self.size is None or path.size == self.size)
+        if self.terms is not None and path.members is not None:
+            allowed &= (path.members == np.isin(np.arange(path.members.shape[1]), self.terms)).all(axis=1)
         return allowed & (self.penalty is None or path.penalty == self.penalty)
 
     def row(self, path: Path, criteria: Criteria, validation: Validation | None) -> int | None:
@@ -70,7 +74,9 @@ def checked(choice: Choice, path: Path, criteria: Criteria, validation: Validati
         and p >= n - terms.intercept
         and path.df[row] > most
     ):
-        limit = f", or pass max_size={most} or less" * bool(path.size.min() <= most and path.size[row] < p)
+        limit = f", or pass max_size={included + int((n - included) / math.log(n))}" * bool(
+            path.size.min() <= most and path.size[row] < p
+        )
         raise SelectionError(
             f"With {p:,} columns and {n:,} rows, criterion={choice.criterion!r} favours a model that fits the "
             f'noise: its choice has {path.df[row]:.0f} degrees of freedom. Use criterion="cv"{limit}.'
@@ -87,6 +93,11 @@ def checked(choice: Choice, path: Path, criteria: Criteria, validation: Validati
 
 def _nothing_to_choose(choice: Choice, path: Path) -> str:
     sizes = np.unique(path.size[choice.within_limit(path)])
+    if choice.terms is not None:
+        return (
+            'No model on this path has just those terms. Take them from a row of fit.path["terms"]. To fit any other '
+            'model, write its terms as the formula, and pass include=".".'
+        )
     if not len(sizes) or choice.size is None:
         return (
             f"No candidate is within max_size={choice.max_size}: the smallest has {path.size.min()} columns, "

@@ -5,7 +5,6 @@ import numpy as np
 from ..design import Encoding
 from ..errors import count, listing, warn
 from ..linalg import Moments, Terms, in_turn
-from ..problems import CRITERIA, LABELS
 from .choice import Choice
 from .procedure import Outcome, Procedure
 
@@ -47,22 +46,32 @@ def criterion_notes(procedure: Procedure, terms: Terms, n: int) -> list[str]:
 def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
     """Also warns if the chosen model is not proven."""
     path, row, validation, cut_short = outcome.path, outcome.row, outcome.validation, []
-    if path.bound is not None and path.proven is not None:
-        bounds = np.maximum(path.bound, 0)
-        if path.proven[row]:
-            claim = "The chosen model is the best of its size, but other sizes are unproven."
-        else:
-            claim = f"The chosen model is unproven: none of its size has an RSS below {bounds[row]:.7g}."
-        if choice.criterion in CRITERIA and choice.size is None:
-            values = outcome.plan.criteria.table(bounds, path.df)[choice.criterion]
-            best = np.nanmax(values) if choice.criterion == "adj_r2" else np.nanmin(values)
-            claim += f" No model's {LABELS[choice.criterion]} is better than {best:.7g}."
-        cut_short.append(f"The search reached time_limit. {claim} Raise time_limit, or lower max_size.")
+    if path.shortfall is not None and path.bound is not None:
+        proven, bounds = path.shortfall.chosen_is_proven and choice.terms is None, np.maximum(path.bound, 0)
+        claim = (
+            "The chosen model is proven, but some other sizes are not."
+            if proven
+            else "This model is the best found, and is not proven."
+        )
+        if not proven and bounds[row] > 0:
+            claim += f" None of its size has an RSS below {bounds[row]:.7g}."
+        cost = f" would take over {_duration(path.proof_seconds)} on one core, and" * (path.proof_seconds > 1)
+        cut_short.append(
+            f"{claim} A proof{cost} was not within time_limit. Lower max_size, or pass time_limit=None to wait."
+        )
     if validation and validation.cut_short:
         cut_short.append(
-            f"The search reached time_limit in {count(validation.cut_short, 'fold')}, which used the best found."
+            f"To keep within time_limit, {count(validation.cut_short, 'fold')} used the best models found."
         )
     if cut_short:
         warn(" ".join(cut_short))
     closed = "Leave-one-out errors come from the closed form, which keeps the scaling of all the rows."
     return cut_short + [closed] * bool(validation and validation.closed_form)
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 1000 * 365 * 86400:
+        return "a thousand years"
+    units = {"year": 365 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next((name for name, length in units.items() if seconds >= 2 * length), "second")
+    return count(int(float(f"{seconds // units[unit]:.1g}")), unit)

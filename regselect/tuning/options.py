@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from ..errors import SelectionError, check_choice, check_integer, check_number, did_you_mean
+import numpy as np
+
+from ..errors import SelectionError, check_choice, check_integer, check_number, did_you_mean, listing
+from ..linalg import Terms
 from ..methods import METHODS, Method
 from ..problems import CONVENTIONS
 from .choice import Choice
@@ -67,7 +70,19 @@ def read_procedure(
     if criterion is None and (cv is not None or rule == "1se"):
         criterion = "cv"
     check_criterion(made, criterion, rule)
+    if cv is not None and "cv" not in made.criteria:
+        raise SelectionError(f"method={made.name!r} has nothing for cv= to tune. Remove it; compare() gives its error.")
     return Procedure(made, Choice(criterion, rule, max_size), convention, sigma2, int(seed), validate=cv is not None)
+
+
+def read_terms(given: Any, terms: Terms) -> tuple[int, ...]:
+    """The places of the named terms, and of those that are always included."""
+    names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+    for name in set(map(str, names)).difference(terms.names):
+        raise SelectionError(
+            f"{name!r} is not a term.{did_you_mean(name, terms.names)} Choose from {listing(terms.names)}."
+        )
+    return tuple(np.flatnonzero(np.isin(terms.names, list(map(str, names))) | terms.forced).tolist())
 
 
 def lowered(name: Any) -> Any:

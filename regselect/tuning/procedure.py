@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..data import Splits, from_option
 from ..linalg import Terms
 from ..methods import Method, Path, SearchPlan
@@ -35,9 +37,9 @@ class Procedure:
         criterion = self.method.default_criterion(terms, n)
         return replace(self, choice=replace(self.choice, criterion=criterion, automatic=criterion is not None))
 
-    def for_rerun(self, terms: Terms, n: int, exact: bool = False) -> "Procedure":
+    def for_rerun(self, terms: Terms, n: int, first: "Outcome", exact: bool = False) -> "Procedure":
         """The same selection on n other rows, without the work that cannot change its choice."""
-        method = self.method.for_rerun(self.choice.penalty, exact)
+        method = self.method.for_rerun(self.choice.penalty, first.is_unproven, exact)
         choice = self.choice if method.default_criterion(terms, n) else replace(self.choice, criterion=None)
         return replace(self, method=method, choice=choice, validate=False).for_rows(terms, n)
 
@@ -49,6 +51,12 @@ class Outcome:
     validation: Validation | None
     row: int
 
+    @property
+    def is_unproven(self) -> bool:
+        """Whether the choice rests on a local search, of all the rows or of a fold."""
+        by_folds = self.validation is not None and self.validation.cut_short > 0
+        return by_folds or (self.path.shortfall is not None and not self.path.shortfall.chosen_is_proven)
+
 
 def run(
     procedure: Procedure, problem: Problem, terms: Terms, splits: Splits | None, earlier: Outcome | None = None
@@ -59,7 +67,7 @@ def run(
     # Folds come first, since their moments add up to those of all the rows.
     folds = problem.folds(splits) if procedure.tuned and earlier is None else None
     plan = found_for = _plan(procedure, problem, started)
-    if earlier and method.serves(earlier.path, terms, earlier.plan, plan):
+    if earlier and (choice.terms is not None or method.serves(earlier.path, terms, earlier.plan, plan)):
         found_for, path, validation, heavy = earlier.plan, earlier.path, earlier.validation, True
     else:
         (path, heavy), validation = search(method, problem, terms, plan), None
@@ -69,9 +77,15 @@ def run(
             validation = cross_validate(method, problem, terms, plan, path, splits, folds, heavy)
         optimum = replace(choice, rule="min").row(path, plan.criteria, validation)
         if (revised := method.revise(path, optimum, plan)) is None:
-            return Outcome(found_for, path, validation, checked(choice, path, plan.criteria, validation, terms))
+            break
         plan = found_for = revised
         (path, heavy), validation = search(method, problem, terms, plan), None
+    row = checked(choice, path, plan.criteria, validation, terms)
+    if choice.terms is None and (found_for is not plan or (choice.criterion == "cv" and choice.size is None)):
+        better = method.improve(problem, terms, replace(plan, tuned=found_for.tuned), path, row)
+        if validation is None or np.array_equal(better.size, path.size):  # the folds' errors go by row
+            path, row = better, checked(choice, better, plan.criteria, validation, terms)
+    return Outcome(found_for, path, validation, row)
 
 
 def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Path, bool]:

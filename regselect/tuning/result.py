@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Ints, lazy
+from ..arrays import Bools, Floats, Ints, lazy
 from ..data import Dataset, Design, Rows, Splits
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method
-from ..models.model import Model
+from ..models.model import Average, Model
 from ..problems import CRITERIA, LeastSquares, Problem
 from .notes import criterion_notes, dependency_notes, search_notes
 from .procedure import Outcome, Procedure, run
@@ -42,7 +42,10 @@ def select_and_fit(
     """Run the procedure on the design's rows, and fit the model that it chooses."""
     problem = problem_of(design, "choose()")
     outcome = run(procedure, problem, terms, splits, earlier)
-    model = procedure.method.refit(problem, terms, outcome.plan, outcome.path, outcome.row)
+    if (average := outcome.path.average) is not None and procedure.choice.is_open:
+        model = problem.report(outcome.path.columns[average.slopes != 0], average.slopes[average.slopes != 0])
+    else:
+        model = procedure.method.refit(problem, terms, outcome.plan, outcome.path, outcome.row)
     notes = (
         *design.notes,
         *dependency_notes(problem.quadratic(), design.encoding, outcome.plan.rank),
@@ -72,6 +75,16 @@ class Result:
         return self.procedure.choice.criterion
 
     @property
+    def average(self) -> Average | None:
+        """The average over the path, if that is what is reported."""
+        return self.outcome.path.average if self.procedure.choice.is_open else None
+
+    @property
+    def is_subset(self) -> bool:
+        """Whether the reported model is one unshrunk fit of some terms."""
+        return self.method.subsets and self.average is None
+
+    @property
     def scheme(self) -> Splits:
         return self.procedure.scheme(self.splits, self.model.n)
 
@@ -87,7 +100,7 @@ class Result:
 
     @lazy
     def members(self) -> Bools:
-        return self.members_of(self.row)
+        return self.members_of(self.row) if self.average is None else self.average.importance > 0
 
     def members_of(self, row: int) -> Bools:
         """The terms of a reported row."""
@@ -117,7 +130,7 @@ class Result:
         """The reported row that is best by each criterion that has values."""
         optima, columns = {}, self.path_columns
         for name in ("cv", *CRITERIA[::-1]):
-            if name in columns and np.isfinite(columns[name]).any():
+            if name in columns and (name != "ebic" or name == self.criterion) and np.isfinite(columns[name]).any():
                 values = -columns[name] if name == "adj_r2" else columns[name]
                 best = int(np.nanargmin(values))
                 optima[name] = self.row if np.isclose(values[self.row], values[best], 1e-12, 0) else best
@@ -143,12 +156,20 @@ class Result:
             columns.update(cv=validation.mean, cv_se=validation.error)
         columns.update(path.details, **{self.method.variant: path.variant})
         columns.update(penalty=path.penalty, proven=path.proven, rss_bound=path.bound)
-        columns = {name: values[self.reported] for name, values in columns.items() if values is not None}
-        if path.members is not None:
-            names = np.array(self.terms.names, dtype=object)
-            held = (tuple(names[members].tolist()) for members in path.members[self.reported])
-            columns["terms"] = np.fromiter(held, object)
-        return columns
+        rows = slice(None) if len(self.reported) == len(path) else self.reported
+        return {name: values[rows] for name, values in columns.items() if values is not None}
+
+    def path_table(self) -> pd.DataFrame:
+        table, members = pd.DataFrame(self.path_columns), self.outcome.path.members
+        if members is not None:
+            table["terms"] = _as_tuples(members[self.reported], self.terms.names)
+        return table
+
+    def on_all_columns(self, values: Floats) -> pd.Series:
+        """Values for the intercept and the path's columns, with zero for the others."""
+        first = ["Intercept"] * self.terms.intercept
+        known = pd.Series(values, first + self.names(self.outcome.path.columns))
+        return known.reindex(first + self.design.encoding.column_names, fill_value=0.0)
 
     @property
     def params(self) -> pd.Series:
@@ -160,9 +181,23 @@ class Result:
         path, model, first = self.outcome.path, self.model, int(self.terms.intercept)
         coefs = np.zeros((len(self.reported), first + len(model.means) - 1))
         coefs[:, first + path.columns] = path.coefs[self.reported]
-        coefs[self.row, first:] = 0
-        coefs[self.row, first + model.columns] = model.slopes
         if first:
             coefs[:, 0] = model.means[-1] - coefs[:, 1:] @ model.means[:-1]
-            coefs[self.row, 0] = model.intercept
+        if self.average is None:
+            coefs[self.row] = 0
+            coefs[self.row, np.append(np.arange(first), first + model.columns)] = self.params
         return pd.DataFrame(coefs, columns=["Intercept"] * first + self.design.encoding.column_names, copy=False)
+
+
+def _as_tuples(members: Bools, names: list[str]) -> np.ndarray:
+    """Each row's names. Among very many rows, runs of a dozen terms repeat, and each run is spelled only once."""
+    step, tuples = 12 if len(members) > 2**12 else len(names) + 1, None
+    for first in range(0, len(names) + 1, step):
+        part, rows = members[:, first : first + step], slice(None)
+        if step == 12:
+            _, firsts, rows = np.unique(part @ 2 ** np.arange(part.shape[1]), return_index=True, return_inverse=True)  # type: ignore[assignment]
+            part = part[firsts]
+        labels = np.array(names[first : first + step], dtype=object)
+        spelled = np.fromiter((tuple(labels[held].tolist()) for held in part), object, len(part))[rows]
+        tuples = spelled if tuples is None else tuples + spelled
+    return np.asarray(tuples)

@@ -41,7 +41,7 @@ def cross_validate(
         plan = replace(plan, penalties=np.unique(path.penalty)[::-1])
     if splits.kind == "loo" and (closed := method.leave_one_out(problem, terms, plan)):
         return Validation(closed[0][path.position], closed[1][path.position], closed_form=True)
-    whole = plan.criteria
+    whole, method = plan.criteria, method.for_folds(path, folds.count)
 
     def test_fold(i: int) -> tuple[Floats, Floats | None, float, bool]:
         train, test = folds.fold(i)
@@ -52,7 +52,7 @@ def cross_validate(
         trial, errors = held_out(method, trial, terms, train, test)
         rows = trial.rows_at(path.position)
         by_row = problem.held_out_error(trial.columns, trial.coefs, train, splits)[rows] if folds.count == 1 else None
-        return errors[rows], by_row, test.quadratic().weight, trial.cut_short
+        return errors[rows], by_row, test.quadratic().weight, trial.shortfall is not None
 
     # A wide fold holds several copies of its rows, so large ones take turns.
     roomy = not problem.quadratic().wide or plan.n * terms.starts[-1] < MOST_SHARED

@@ -102,3 +102,12 @@ def test_partial_least_squares_matches_scikit_learn(n, p):
     X = frame.drop(columns="y")
     expected = PLSRegression(3).fit(X, frame["y"]).predict(X).ravel()
     close(select("y ~ .", frame, "pls", max_size=3, cv=2).choose(size=3).fittedvalues, expected)
+
+
+@pytest.mark.filterwarnings("ignore::regselect.SelectionWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("terms", ["x0 x1 x2 h x0:x1 x0:x2 x1:x2 x2:h", "x0 x1 g h x0:g"])
+def test_local_search_and_the_fits_of_an_average_find_every_subset(terms):
+    frame, formula = mixed(), "y ~ " + terms.replace(" ", " + ")
+    every = select(formula, frame, "average", delta=None).path
+    close(np.sort(every["rss"]), sorted(reference(frame, subset).ssr for subset in hierarchical(terms.split())))
+    close(select(formula, frame, "best", time_limit=0).path["rss"], every.groupby("model_size")["rss"].min())

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from regselect import SelectionError, SelectionWarning, select
-from regselect.methods.subset import search, trees
+from regselect.methods.subset import best, proof, search, trees
 
 from ..helpers import close, hierarchical, numeric, reference, same_fit, tangled
 
@@ -62,7 +62,7 @@ def test_runners_up_match_brute_force(seed, tree):
         close(path["rss"][path["model_size"] == size], lowest_rss(frame, size, 3))
 
 
-@pytest.mark.parametrize("criterion", ["aic", "aicc", "bic", "cp", "adj_r2"])
+@pytest.mark.parametrize("criterion", ["aic", "aicc", "bic", "ebic", "cp", "adj_r2"])
 def test_proving_one_optimum_finds_what_proving_every_size_does(criterion):
     frame = numeric(5, n=90, p=32, rho=0.7, true=12, noise=0.5)
     one, every = (select("y ~ .", frame, "best", criterion=criterion, all_sizes=x, nbest=3) for x in (None, True))
@@ -96,11 +96,6 @@ def test_more_columns_than_rows_are_searched_from_the_adding_side(n, p, most):
     close(fit.path["rss"][1:], [lowest_rss(frame, size)[0] for size in range(1, (most or n - 2) + 1)], 1e-6)
 
 
-def test_too_many_subsets_of_wide_data_are_refused_with_a_size_that_works():
-    with pytest.raises(SelectionError, match="max_size=5 or less"):
-        select("y ~ .", numeric(n=50, p=300), "best")
-
-
 def test_the_time_limit_warns_and_gives_a_valid_bound():
     frame = numeric(3, n=120, p=26, rho=0.9, true=0)
     with pytest.warns(SelectionWarning, match="time_limit"):
@@ -116,12 +111,32 @@ def test_a_search_stopped_midway_bounds_every_size(monkeypatch):
     proven = select("y ~ .", frame, "best", all_sizes=True).path["rss"]
     monkeypatch.setattr(trees, "SLICE", 10**4)
     monkeypatch.setattr(search.jobs, "clock", lambda: next(ticks))
+    monkeypatch.setattr(proof, "estimate", lambda *args: 0.0)
+    monkeypatch.setattr(best, "ASKED_SHARE", 0)
     with pytest.warns(SelectionWarning):
-        path = select("y ~ .", frame, "best", all_sizes=True, time_limit=30, n_jobs=1, progress=False).path
+        path = select("y ~ .", frame, "best", all_sizes=True, time_limit=60, n_jobs=1, progress=False).path
     assert 0 < path["proven"].sum() < len(path)
     assert (path["rss_bound"] > 0).all()
     assert (path["rss_bound"] <= proven * (1 + 1e-9)).all()
     close(path["rss"][path["proven"]], proven[path["proven"]])
+
+
+def test_a_runner_up_can_be_chosen_by_its_terms(hitters):
+    fit = select("Salary ~ .", hitters, "best", nbest=2, include="Hits")
+    row = fit.path.iloc[8]
+    chosen = fit.choose(terms=[name for name in row["terms"][::-1] if name != "Hits"])
+    assert chosen.terms == list(row["terms"])
+    close([chosen.rss, chosen.bic], row[["rss", "bic"]])
+    same_fit(chosen.choose("bic"), fit)
+    for call, message in [
+        (lambda: fit.choose(terms=["Hitz"]), "Did you mean 'Hits'"),
+        (lambda: fit.choose(terms=["Errors", "League"]), "No model on this path"),
+        (lambda: fit.choose("aic", terms=["Hits"]), "no other argument"),
+        (lambda: select("Salary ~ .", hitters, "lasso").choose(terms=["Hits"]), "subset method"),
+        (chosen.inference, "by hand"),
+    ]:
+        with pytest.raises(SelectionError, match=message):
+            call()
 
 
 def test_a_factor_of_many_levels_needs_little_memory():

@@ -179,5 +179,6 @@ def test_a_criterion_never_returns_a_model_that_fits_the_noise(method, criterion
     frame = numeric(n=20, p=300, true=0)
     with pytest.raises(SelectionError, match='criterion="cv"') as caught:
         select("y ~ .", frame, method, criterion=criterion)
-    if "max_size=10" in str(caught.value):
-        assert select("y ~ .", frame, method, criterion=criterion, max_size=10).size <= 10
+    if method != "ridge":
+        assert str(caught.value).endswith("max_size=6.")
+        assert select("y ~ .", frame, method, criterion=criterion, max_size=6).size <= 6

@@ -48,6 +48,9 @@ def make(version):
     made["chosen"] = select(PLAIN, data, "lasso", cv=[(np.arange(40), np.arange(40, 60))]).choose(penalty=3)
     made["no rows"] = select(PLAIN, data, "pls", max_size=4).remove_data()
     made["no intercept"] = select("Balance ~ 0 + Income + Limit + Cards", data, "ridge", cv="loo")
+    if version > 1:
+        made["average"] = select(PLAIN, data, "average", criterion="aicc")
+        made["by hand"] = made["average"].choose(terms=made["average"].path["terms"][1])
     made["comparison"] = compare(PLAIN, data, ["forward", "pcr"], cv=3)
     made["stability"] = made["tests"].stability(10)
     made["estimator"] = SelectionRegressor("lasso", cv=3).fit(data[["Income", "Limit", "Student"]], data["Balance"])
@@ -60,7 +63,10 @@ def answers(name, saved):
 
     def plain(table):
         table = pd.DataFrame(table)
-        return {"index": table.index.tolist(), **{str(x): table[x].tolist() for x in table if x != "aicc"}}
+        return {
+            "index": table.index.tolist(),
+            **{str(x): table[x].tolist() for x in table if x not in ("aicc", "ebic")},
+        }
 
     if name == "comparison":
         return {"table": plain(saved.table), "text": str(saved), "params": plain(saved.fits["pcr"].params)}
@@ -88,6 +94,8 @@ def answers(name, saved):
         found["statsmodels"] = sorted(np.asarray(saved.to_statsmodels().params).tolist())
     if name in METHODS:
         found["1se"] = plain(saved.choose(rule="1se").params)
+    if name == "average":
+        found.update(bse=plain(saved.bse), importance=plain(saved.importance))
     if name == "tests":
         found["inference"] = plain(saved.inference()["coef"])
     return found

@@ -53,7 +53,7 @@ class Penalised(Method):
     def default_criterion(self, terms: Terms, n: int) -> str | None:
         return None if self.candidates == 1 else "cv"
 
-    def for_rerun(self, penalty: float | None, exact: bool) -> Self:
+    def for_rerun(self, penalty: float | None, unproven: bool, exact: bool) -> Self:
         return self if penalty is None else replace(self, penalty=penalty)
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:

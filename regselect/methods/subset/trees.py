@@ -1,5 +1,6 @@
 """Turning a branch of the best-subset search into a tree that a kernel can walk, or into smaller branches."""
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -35,6 +36,20 @@ def subset_count(terms: int, most: int) -> float:
     return float(min(sum(math.comb(terms, size) for size in range(min(most, terms, 60) + 1)), 10**100))
 
 
+def opening_seconds(moments: Moments, terms: Terms, branch: Branch) -> float:
+    """What `open_branch` takes. Like all costs here, it is worked out and not timed, so that it repeats."""
+    m, rows = int(terms.widths @ branch.free), len(moments.root)
+    return 2e-4 + 2e-10 * rows * (moments.p * (int(terms.widths @ branch.fixed) + 5) + m * min(m, rows))
+
+
+def enumeration_seconds(terms: Terms, free: Bools, room: int, rows: int) -> float:
+    """What an adding tree takes: a pass over the rows for each model, or where margins thin them, for each column."""
+    width = terms.widths @ free / max(free.sum(), 1)
+    models, parents = terms.count_subsets(free, room), terms.count_subsets(free, room - 1)
+    passes = max(models, parents * free.sum() / 2 * bool(len(terms.needs))) + 8 * parents
+    return float(passes * width**2 * (2e-9 + 1.5e-10 * rows))
+
+
 def open_branch(moments: Moments, terms: Terms, branch: Branch, limit: Floats) -> "Tree | list[Branch] | None":
     """A tree for the branch; or two halves, if its columns are nearly dependent; or None, if it is one model."""
     qr = SubsetQR(moments, terms).add(branch.fixed)
@@ -56,7 +71,8 @@ def open_branch(moments: Moments, terms: Terms, branch: Branch, limit: Floats) -
 
     # Enumeration is cheap for a few additions, and the only way when columns far outnumber rows.
     m, spare, free = len(alive), min(rows.shape[1], moments.n - terms.intercept - fixed), int(branch.free.sum())
-    enumeration = subset_count(free, room) * rows.shape[1] * (len(columns) / free) ** 2
+    subsets = terms.count_subsets(branch.free, room) if m > spare else subset_count(free, room)
+    enumeration = subsets * rows.shape[1] * (len(columns) / free) ** 2
     halvings = subset_count(min(room, m) + m - spare, m - spare) if m > spare else 0
     levels = min(room, spare, m)
     if (enumeration < CHEAP_ENUMERATION + 2e6 * halvings and levels * rows.size < MOST_LEVELS) or (
@@ -161,36 +177,65 @@ class DroppingTree:
         s.children[0, kernel.REACH] = np.arange(w)
         s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
         self.budget = max(1, SLICE // (w * w + 500))
+        self.mean_width = m / len(firsts)
+        self.node_seconds = (1.5e-7 + 8e-11 * w * w + 2e-9 * len(s.needs)) * self.mean_width
 
-    def advance(self, incumbents: kernel.Incumbents) -> int:
-        return kernel.drop_search(self.state, incumbents, self.budget)
+    def advance(self, incumbents: kernel.Incumbents, share: float = 1.0) -> int:
+        return kernel.drop_search(self.state, incumbents, math.ceil(self.budget * share))
 
     def members(self, found: Bools) -> Bools:
         """The terms of the models whose free columns are the rows of `found`."""
         members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
         members[:, self.owner] = found[:, : len(self.owner)]
-        return np.array([self.terms.with_margins(row) for row in members]) if len(self.terms.needs) else members
+        return self.terms.with_margins(members)
+
+    def waiting(self) -> list[tuple[int, int]]:
+        """The depth and number of each child still to come, largest subtree first."""
+        s = self.state
+        spans = [(d, range(s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT] + 1)) for d in range(s.depth[0] + 1)]
+        return [
+            (d, span.start + int(i))
+            for d, span in spans
+            for i in np.flatnonzero(s.children[d, kernel.REACH, span] >= 0)
+        ]
+
+    def log_models(self, d: int, i: int) -> float:
+        """Roughly the logarithm of the number of models under a child."""
+        free = (self.state.nodes[d, kernel.FREE] - i - 1) / self.mean_width
+        kept = min(self.state.children[d, kernel.REACH, i] / self.mean_width, free / 2)
+        return math.lgamma(free + 1) - math.lgamma(kept + 1) - math.lgamma(free - kept + 1)
+
+    def only(self, d: int, i: int) -> "DroppingTree":
+        """A copy that has nothing left to walk but one child."""
+        tree = copy.copy(self)
+        s = self.state  # the matrices A are never written to
+        tree.state = s = copy.deepcopy(s, {id(s.drop.A): s.drop.A, id(s.add.A): s.add.A})
+        s.nodes[:d, kernel.NEXT], s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT], s.depth[0] = -1, i, i, d
+        return tree
+
+    def child(self, d: int, i: int) -> Branch:
+        s, terms = self.state, self.terms
+        (_, _, fixed, m, pivots, _), (order, reach) = s.nodes[d].tolist(), s.children[d]
+        kept = np.ones(len(self.columns), dtype=bool)
+        kept[s.gone[:pivots]] = kept[order[i:m]] = False
+        inside = self.members(kept[None, :])[0]
+        lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
+        free = self.branch.free & ~inside & ~terms.with_interactions(lost)
+        bound = (s.rss + s.drop.total[d] + s.cost[d, i]) / (1 + s.slack)
+        return Branch(inside, free, fixed + int(i), fixed + int(i + reach[i]), bound)
 
     def give_away(self) -> Branch | None:
         """Remove the largest subtree still to come, as a branch of its own."""
-        s, terms = self.state, self.terms
+        s = self.state
         for d in range(s.depth[0] + 1):
-            last, first, fixed, m, pivots, _ = s.nodes[d].tolist()
-            order, reach = s.children[d]
-            for i in range(first, last + 1):
-                if reach[i] >= 0:
+            for i in range(s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT] + 1):
+                if s.children[d, kernel.REACH, i] >= 0:
                     s.nodes[d, kernel.FIRST] = i + 1
-                    kept = np.ones(len(self.columns), dtype=bool)
-                    kept[s.gone[:pivots]] = kept[order[i:m]] = False
-                    inside = self.members(kept[None, :])[0]
-                    lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
-                    free = self.branch.free & ~inside & ~terms.with_interactions(lost)
-                    bound = (s.rss + s.drop.total[d] + s.cost[d, i]) / (1 + s.slack)
-                    return Branch(inside, free, fixed + i, fixed + i + int(reach[i]), bound)
+                    return self.child(d, i)
         return None
 
     def remains(self) -> list[Branch]:
-        return list(iter(self.give_away, None)) if self.state.depth[1] else [self.branch]
+        return [self.child(*place) for place in self.waiting()] if self.state.depth[1] else [self.branch]
 
 
 class AddingTree:
@@ -201,7 +246,7 @@ class AddingTree:
         R, moments = np.zeros((room + 2, r, w)), np.zeros((room + 2, 3, w))
         R[0, :, :q] = rows.T
         moments[0, :, :q] = left.norms**2, rows @ rows[-1], left.error
-        self.free = branch.free.nonzero()[0]
+        self.free, needs = branch.free.nonzero()[0], terms.needs_among(branch.free)
         self.state = kernel.Adding(
             R=R,
             moments=moments,
@@ -210,7 +255,9 @@ class AddingTree:
             noise=left.noise,
             inherited=left.inherited,
             starts=np.append(0, np.cumsum(terms.widths[self.free])),
-            needs=terms.needs_among(branch.free),
+            margins=needs[:, 1].copy(),
+            first_margin=np.searchsorted(needs[:, 0], np.arange(len(self.free) + 1)),
+            is_margin=np.bincount(needs[:, 1], minlength=len(self.free)) > 0,
             inside=np.zeros(len(self.free), dtype=bool),
             stack=np.zeros((len(self.free) + 2, 2), dtype=np.int64),
             scratch=np.zeros(w),
@@ -219,7 +266,8 @@ class AddingTree:
             stop=len(self.free),
             slack=1e-6,
         )
-        self.budget = max(1, 2 * SLICE // (r * (LANES + 1) + 20 * len(terms.needs)))
+        self.budget = max(1, 2 * SLICE // (r * (LANES + 1)))
+        self.node_seconds = (2e-9 + 1.5e-10 * r) * 2 * (q / len(self.free)) ** 2
 
     def advance(self, incumbents: kernel.Incumbents) -> int:
         return kernel.add_search(self.state, incumbents, self.budget)
@@ -243,6 +291,9 @@ class AddingTree:
 
     def remains(self) -> list[Branch]:
         return [self.branch]
+
+    def seconds(self) -> float:
+        return enumeration_seconds(self.terms, self.branch.free, len(self.state.R) - 2, self.state.R.shape[1])
 
 
 Tree = DroppingTree | AddingTree
