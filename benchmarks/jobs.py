@@ -31,6 +31,7 @@ TALL, SQUARE, WIDE = _sparse(200_000, 100, noise=3), _sparse(2_000, 500, noise=3
 EVERY_SIZE, ONE_OPTIMUM = "best, every size", "best, one optimum"
 MEAN_TARGETS = {EVERY_SIZE: 20, ONE_OPTIMUM: 30}
 _EVERY = {"method": "best", "all_sizes": True, "time_limit": None}
+_ALL_MODELS = {"method": "average", "delta": None}
 _LASSOS = ("LassoCV", "cv.glmnet")
 _RIDGE = {"method": "ridge", "cv": "loo", "penalty": np.geomspace(1e2, 1e-6, 100).tolist()}
 
@@ -65,6 +66,8 @@ JOBS = [
         ]
     ),
     Job("best, every size, against leaps", "500 x 40", _sparse(500, 40, true=10), _EVERY, ("leaps",), 2),
+    Job("average, every model", "200 x 14", _sparse(200, 14, true=5, noise=3), _ALL_MODELS, ("dredge",), 300),
+    Job("average, every model", "200 x 20", _sparse(200, 20, true=8, noise=3), _ALL_MODELS, ("BAS",), 5),
     Job("forward", "200,000 x 100", TALL, {"method": "forward"}, ("leaps",), 10),
     Job("forward", "2,000 x 500", SQUARE, {"method": "forward"}, ("leaps",), 3),
     Job("backward", "2,000 x 500", SQUARE, {"method": "backward"}, ("leaps",), 5),
@@ -101,6 +104,8 @@ def disagreement(peer, answer, fit, frame):
         ours = path.sort_values("model_size")["rss"][1:]
     elif peer in ("lmSelect", "step"):
         ours = fit.rss
+    elif peer in ("dredge", "BAS"):
+        ours = fit.importance
     elif peer == "RidgeCV":
         ours = path["cv"].min()
     elif peer in ("pls", "ikpls"):

@@ -29,6 +29,17 @@ peer <- switch(name,
     how <- if (job$method == "best") "exhaustive" else job$method
     list(\() regsubsets(y ~ ., d, nvmax = job$p, method = how, really.big = TRUE), \(f) f$ress[-1, 1])
   },
+  dredge = {
+    needs("MuMIn")
+    list(\() suppressMessages(dredge(lm(y ~ ., d, na.action = na.fail), rank = "BIC")), \(f) sw(f)[names(d)[1:job$p]])
+  },
+  BAS = {
+    needs("BAS")
+    list(
+      \() bas.lm(y ~ ., d, prior = "BIC", modelprior = uniform(), method = "deterministic", n.models = 2^job$p),
+      \(f) f$probne0[-1]
+    )
+  },
   step = {
     upper <- reformulate(names(d)[1:job$p])
     list(\() step(lm(y ~ 1, d), list(lower = ~1, upper = upper), direction = "both", trace = 0), deviance)

@@ -50,3 +50,12 @@ def hitters():
     from regselect.datasets import load_hitters
 
     return load_hitters().dropna().rename(columns={"Salary": "y"})
+
+
+def hitters_products():
+    """Log salary, on the 19 standardised columns of Hitters and their 171 products."""
+    players = hitters()
+    X = pd.get_dummies(players.drop(columns="y"), drop_first=True).to_numpy(float)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    products = (X[:, i] * X[:, j] for i, j in itertools.combinations(range(19), 2))
+    return frame(np.column_stack([X, *products]), np.log(players["y"].to_numpy()))

@@ -25,7 +25,7 @@ from .timing import timed
 
 HERE = Path(__file__).parent
 CORES = 2
-SERIAL_PEERS = ("lmSubsets", "lmSelect", "leaps", "step", "step_full", "grpreg")  # they cannot use a second core
+SERIAL_PEERS = ("lmSubsets", "lmSelect", "leaps", "step", "step_full", "grpreg", "dredge", "BAS")  # one core only
 FORKING_PEERS = ("cv.glmnet", "pls", "LassoCV", "ElasticNetCV")  # their folds run in parallel, so BLAS need not
 MISSING = 3
 
@@ -129,7 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the jobs whose name or data holds this text")
     parser.add_argument("--seed", type=int, default=1, help="of the simulated data")
-    parser.add_argument("--patience", type=float, default=60, help="seconds after which a peer is stopped")
+    parser.add_argument("--patience", type=float, default=90, help="seconds after which a peer is stopped")
     parser.add_argument("--peer-python", action="append", default=[], help="another interpreter to look for peers in")
     arguments = parser.parse_args()
     print("| job | data | seconds | fastest peer, seconds | ratio | on one thread | target | | answers differ by |")

@@ -39,10 +39,11 @@ def select(
         A pandas, Polars or Dask frame, or a dict of columns. It is never changed.
     method : str
         ``"best"``, ``"forward"``, ``"backward"`` or ``"hybrid"`` choose a subset of the terms. A term enters
-        or leaves whole, and an interaction only with its margins. ``"ridge"``, ``"lasso"``, ``"elastic_net"``,
+        or leaves whole, and an interaction only with its margins. ``"average"`` weights every subset that is
+        close to the best. ``"ridge"``, ``"lasso"``, ``"elastic_net"``,
         ``"group_lasso"`` and ``"relaxed_lasso"`` shrink. ``"pcr"`` and ``"pls"`` regress on components.
     criterion : str, optional
-        ``"bic"``, ``"aic"``, ``"aicc"``, ``"cp"``, ``"adj_r2"``, ``"cv"``, or for stepwise methods ``"pvalue"``.
+        ``"bic"``, ``"aic"``, ``"aicc"``, ``"ebic"``, ``"cp"``, ``"adj_r2"``, ``"cv"``, or for stepwise ``"pvalue"``.
         The default is ``"bic"`` for subsets. It is ``"cv"`` for the other methods, when `cv` is given, and
         when the candidate columns outnumber half the rows.
     cv : int, float, str, array or splitter, optional
@@ -73,10 +74,11 @@ def select(
         The method's own:
 
         - best: ``nbest=1`` models of each size; ``all_sizes`` to prove every size and not only the chosen
-          model (the default up to 30 columns); ``time_limit=60`` seconds, or None.
+          model (the default up to 30 columns); ``time_limit=60`` seconds for proofs (0 for local search alone).
+        - average: ``delta=6``, how far behind the best a model may be (None for all); ``time_limit=60``.
         - forward, backward, hybrid: ``p_enter=0.05`` and ``p_remove=0.10``, to step by p-values.
           hybrid: ``start="null"`` or ``"full"``.
-        - those four: ``split_factors=True`` selects single columns, as leaps does.
+        - those five: ``split_factors=True`` selects single columns, as leaps does.
         - the shrinkage methods: ``penalty``, one value or many; by default a grid from the data.
           elastic_net: ``l1_ratio=0.5``. relaxed_lasso: ``gamma=(0, 0.25, 0.5, 0.75, 1)``.
         - ridge, lasso, elastic_net, relaxed_lasso, pcr, pls: ``standardize=True``.

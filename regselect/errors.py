@@ -16,7 +16,7 @@ class SelectionError(ValueError):
 
 
 class SelectionWarning(UserWarning):
-    """A search was cut short, or a prediction met a level that has no coefficient."""
+    """A proof was out of reach, or a prediction met a level that has no coefficient."""
 
 
 def warn(message: str) -> None:

@@ -15,7 +15,7 @@ from statsmodels.regression.linear_model import OLS, WLS, OLSResults, Regression
 
 from .arrays import Floats
 from .design import portable_formula, to_rows
-from .errors import SelectionError
+from .errors import SelectionError, listing
 from .saving import schema
 from .tuning import Result
 
@@ -105,6 +105,8 @@ class _Orthonormal:
     """A model that is solved on orthonormal columns. On the raw ones, statsmodels can lose every digit and the rank."""
 
     def fit(self: Any, method: str = "pinv", cov_type: str = "nonrobust", *args: Any, **options: Any) -> Any:
+        if not isinstance(self.data, FormulaData):  # statsmodels' diagnostics refit the class on plain arrays
+            return super().fit(method, cov_type, *args, **options)  # type: ignore[misc]
         X, first = self.exog, int(self.data.result.terms.intercept)
         w = np.broadcast_to(self.weights, len(X))
         self.origin = np.append(np.zeros(first), X[0, first:] * first)  # subtracting one row is exact
@@ -127,7 +129,13 @@ class _Orthonormal:
         return RegressionResultsWrapper(results)
 
     def orthonormal(self: Any, X: Any) -> Floats:
-        X = np.reshape(np.asarray(X, dtype=float), (-1, len(self.origin)))
+        X, width = np.asarray(X, dtype=float), len(self.origin)
+        X = X.reshape(-1, 1) if X.ndim < 2 and width == 1 else np.atleast_2d(X)
+        if X.shape[1] != width:
+            raise SelectionError(
+                f"The array has {X.shape[1]} columns, and the model has {width}: {listing(self.exog_names)}. "
+                "Give those, or a DataFrame of the original variables."
+            )
         return (X - X[:, :1] * self.origin) @ self.to_orthonormal
 
 

@@ -71,7 +71,9 @@ class Selection(Reported):
         result = self._result
         if result.average is None:
             return result.params
-        return result.on_all_columns(np.append(result.params.to_numpy()[: result.terms.intercept], result.average.slopes))
+        return result.on_all_columns(
+            np.append(result.params.to_numpy()[: result.terms.intercept], result.average.slopes)
+        )
 
     @property
     def bse(self) -> pd.Series:
@@ -141,7 +143,7 @@ class Selection(Reported):
 
     @property
     def notes(self) -> list[str]:
-        """Whatever changed the question: rows dropped, columns set aside, a search cut short."""
+        """Whatever changed the question: rows dropped, columns set aside, a proof out of reach."""
         return list(self._result.notes)
 
     @property

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.diagnostic import linear_rainbow, linear_reset
 
 from regselect import SelectionError, select
 
@@ -53,6 +54,24 @@ def test_it_predicts_from_a_raw_frame_or_a_design(pair):
     design = pd.DataFrame(ours.model.exog, columns=ours.params.index)
     for exog in (design.to_numpy(), design[design.columns[::-1]], None):
         close(ours.predict(exog), theirs.fittedvalues)
+
+
+def test_an_array_of_another_width_is_refused(pair):
+    ours = pair[0]
+    width = len(ours.params)
+    close(ours.predict(ours.model.exog[0]), ours.fittedvalues[:1])
+    with pytest.raises(SelectionError, match=f"has {width - 1} columns"):
+        ours.predict(np.ones((width, width - 1)))
+
+
+def test_diagnostics_that_refit_the_model_agree():
+    frame = mixed()
+    fit = select("y ~ .", frame)
+    ours, theirs = fit.to_statsmodels(), smf.ols(fit.formula, frame).fit()
+    pd.testing.assert_frame_equal(ours.outlier_test(), theirs.outlier_test())
+    pd.testing.assert_frame_equal(*(x.get_influence().summary_frame() for x in (ours, theirs)), check_like=True)
+    close(linear_reset(ours).pvalue, linear_reset(theirs).pvalue)
+    close(linear_rainbow(ours), linear_rainbow(theirs))
 
 
 @pytest.mark.parametrize("typ", [1, 2, 3])

@@ -41,11 +41,11 @@ class Criteria:
 
     def table(self, rss: Floats, d: Floats) -> dict[str, Floats]:
         n, s2, k, llf = self.n, self.sigma2, d + self.intercept, self.llf(rss)
-        floored = np.maximum(rss, self.floor)
+        floored, tss = np.maximum(rss, self.floor), self.tss or math.nan
         table = {
             "llf": llf,
-            "r2": 1 - rss / self.tss,
-            "adj_r2": 1 - floored * _ratio(n - self.intercept, n - k, np.nan) / self.tss,
+            "r2": 1 - rss / tss,
+            "adj_r2": 1 - floored * _ratio(n - self.intercept, n - k, np.nan) / tss,
             "cp": floored / s2 - n + 2 * k,
             "aic": 2 * (k - llf),
             "aicc": 2 * (_ratio((k + 1) * n, n - k - 2, np.inf) - 1 - llf),  # the correction counts the variance too

@@ -9,6 +9,7 @@ from .choice import Choice
 from .procedure import Outcome, Procedure
 
 MOST_DEPENDENCIES = 5
+DAY = 86400  # seconds
 
 
 def dependency_notes(moments: Moments, encoding: Encoding, rank: int | None) -> list[str]:
@@ -56,9 +57,8 @@ def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
         if not proven and bounds[row] > 0:
             claim += f" None of its size has an RSS below {bounds[row]:.7g}."
         cost = f" would take over {_duration(path.proof_seconds)} on one core, and" * (path.proof_seconds > 1)
-        cut_short.append(
-            f"{claim} A proof{cost} was not within time_limit. Lower max_size, or pass time_limit=None to wait."
-        )
+        wait = ", or pass time_limit=None to wait" * (path.proof_seconds < DAY)
+        cut_short.append(f"{claim} A proof{cost} was not within time_limit. Lower max_size{wait}.")
     if validation and validation.cut_short:
         cut_short.append(
             f"To keep within time_limit, {count(validation.cut_short, 'fold')} used the best models found."
@@ -70,8 +70,8 @@ def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
 
 
 def _duration(seconds: float) -> str:
-    if seconds > 1000 * 365 * 86400:
+    if seconds > 1000 * 365 * DAY:
         return "a thousand years"
-    units = {"year": 365 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
+    units = {"year": 365 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
     unit = next((name for name, length in units.items() if seconds >= 2 * length), "second")
     return count(int(float(f"{seconds // units[unit]:.1g}")), unit)

@@ -42,6 +42,8 @@ def select_and_fit(
     """Run the procedure on the design's rows, and fit the model that it chooses."""
     problem = problem_of(design, "choose()")
     outcome = run(procedure, problem, terms, splits, earlier)
+    if outcome.plan.criteria.tss == 0:
+        raise SelectionError("The response less its offset is the same in every row used. Remove or check the offset.")
     if (average := outcome.path.average) is not None and procedure.choice.is_open:
         model = problem.report(outcome.path.columns[average.slopes != 0], average.slopes[average.slopes != 0])
     else:

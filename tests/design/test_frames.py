@@ -207,3 +207,10 @@ def test_a_series_of_weights_is_matched_by_its_index(credit):
 def test_unusable_data_are_explained(data, message):
     with pytest.raises(SelectionError, match=message):
         select("y ~ .", data)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_response_that_its_offset_makes_constant_is_explained(method):
+    frame = numeric().assign(o=lambda d: np.arange(len(d)), y=lambda d: d["o"] + 1)
+    with pytest.raises(SelectionError, match="less its offset"):
+        select("y ~ x0 + x1 + offset(o)", frame, method)

@@ -126,6 +126,7 @@ def test_what_an_average_cannot_do_says_why(monkeypatch):
         (lambda: select("y ~ .", mixed(), "average", convention="textbook"), "scale of the likelihood"),
         (lambda: select("y ~ .", mixed(), "average", delta=-1), "delta must be"),
         (lambda: select("y ~ .", numeric(n=20, p=80), "average"), "Lower max_size"),
+        (lambda: select("y ~ x0", numeric()[:3], "average", criterion="aicc"), "too few"),
     ]:
         with pytest.raises(SelectionError, match=message):
             call()

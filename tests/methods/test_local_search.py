@@ -89,7 +89,7 @@ def test_a_pair_that_forward_selection_misses_is_found_among_many_columns(column
 @pytest.mark.parametrize(("n", "p", "options"), [(400, 150, {"criterion": "aic"}), (30, 120, {})])
 def test_a_hopeless_proof_is_not_awaited_and_the_answer_repeats(n, p, options, impatient):
     frame = numeric(n=n, p=p, true=8, noise=2)
-    with pytest.warns(SelectionWarning, match="A proof would take over .* time_limit=None"):
+    with pytest.warns(SelectionWarning, match="A proof would take over .* on one core"):
         one, three = (select("y ~ .", frame, "best", n_jobs=jobs, **options) for jobs in (1, 3))
     assert one.path.equals(three.path)
     assert not one.path["proven"].all()

@@ -57,10 +57,10 @@ class Averaging(Subset):
         fits = _fit_all(moments.take(columns), terms.among(used), members[:, used])
 
         values = plan.criteria.table(fits.rss, fits.size)[plan.criterion]
+        if not np.isfinite(values).any():
+            raise SelectionError(f'{moments.n} rows are too few for {LABELS[plan.criterion]}. Use criterion="bic".')
         behind = values - values.min()
         rows = np.flatnonzero(~fits.idle & np.isfinite(values) & (behind <= delta + TIE * moments.n))
-        if not len(rows):
-            raise SelectionError(f'{moments.n} rows are too few for {LABELS[plan.criterion]}. Use criterion="bic".')
         rows = rows[np.lexsort((fits.size[rows], behind[rows].round(9)))]
         weights = np.zeros(len(members))
         weights[rows] = np.exp(-behind[rows] / 2) / np.exp(-behind[rows] / 2).sum()

@@ -97,7 +97,7 @@ def open_branch(moments: Moments, terms: Terms, branch: Branch, limit: Floats) -
             return DroppingTree(terms, branch, columns[alive], R, inverse, fixed, room, float(slack))
 
     # Branch on a term of the dependency. Dropping it, or projecting it out, improves what is left.
-    direction = np.abs(np.linalg.svd(R[:m, :m])[2][-1])
+    direction = np.abs(np.linalg.svd(R[:m, : min(m, len(R) + 1)])[2][-1])
     term = terms.holding(columns[alive[np.argmax(direction > 0.3 * direction.max())]])
     return _halves(terms, branch, term, fixed, room, max(branch.bound, rss * (1 - 1e-3)))
 
