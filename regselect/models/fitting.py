@@ -50,7 +50,8 @@ class Regression:
         X = np.empty((len(Z), self.first + len(self.scale)), order="F")
         X[:, : self.first] = constant[:, None]
         np.divide(Z[:, :-1], self.scale, out=X[:, self.first :])
-        self.model = OLS(Z[:, -1], X, hasconst=False) if weights is None else WLS(Z[:, -1], X, weights, hasconst=False)
+        y = Z[:, -1].copy()  # a view would keep all of Z
+        self.model = OLS(y, X, hasconst=False) if weights is None else WLS(y, X, weights, hasconst=False)
         # The columns are known to be independent, so statsmodels need not decompose them to find out.
         self.model.df_model, self.model.df_resid = X.shape[1], moments.n - X.shape[1]
 
