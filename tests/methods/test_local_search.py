@@ -98,13 +98,14 @@ def test_a_hopeless_proof_is_not_awaited_and_the_answer_repeats(n, p, options, i
         assert one.notes[-1].startswith("This model is the best found")
 
 
-def test_the_chosen_model_is_proven_first_and_other_sizes_on_demand(impatient):
-    frame = numeric(n=2000, p=90, rho=0, true=3, noise=0.3)
-    fit = select("y ~ .", frame, "best", all_sizes=True, time_limit=1)
+def test_the_chosen_model_is_proven_first_and_other_sizes_on_demand(impatient, monkeypatch):
+    monkeypatch.setattr(best, "ASKED_SHARE", best.ASKED_SHARE / 10)
+    frame = numeric(n=2000, p=120, rho=0, true=3, noise=0.3)
+    fit = select("y ~ .", frame, "best", all_sizes=True, time_limit=10)
     proven = fit.path.set_index("model_size")["proven"]
     same_fit(fit, select("y ~ .", frame, "best"))
     assert fit.notes[-1].startswith("The chosen model is proven, but")
-    assert proven[[0, 1, 2, 3, 4, 88, 89, 90]].all()
+    assert proven[[0, 1, 2, 3, 4, 118, 119, 120]].all()
     assert not proven[30]
     size = int(proven.idxmin())
     assert fit.choose(size=size).path["proven"][size]
