@@ -33,6 +33,7 @@ def export(result: Result) -> Any:
     )
     made.data = FormulaData(y, X, hasconst=False, result=result)
     made.data.k_constant = made.k_constant = int(result.terms.intercept)
+    made.data.const_idx = 0 if result.terms.intercept else None
     if result.is_subset:
         made.formula = portable_formula(result.design.encoding, result.terms, result.members)
     if result.is_subset or model.components is not None:
@@ -147,7 +148,7 @@ class _Raw:
         params = result.params.to_numpy() if result.is_subset else model.back @ solved.params
         super().__init__(model, params, model.normalized_cov_params)  # type: ignore[call-arg]
         self.solved = solved
-        for name in ("cov_type", "cov_kwds", "use_t", "df_resid_inference", "n_groups"):
+        for name in ("cov_type", "cov_kwds", "use_t", "df_resid_inference", "n_groups", "het_scale"):
             if hasattr(solved, name):
                 setattr(self, name, getattr(solved, name))
         if solved.cov_type != "nonrobust":

@@ -70,7 +70,8 @@ def test_diagnostics_that_refit_the_model_agree():
     ours, theirs = fit.to_statsmodels(), smf.ols(fit.formula, frame).fit()
     pd.testing.assert_frame_equal(ours.outlier_test(), theirs.outlier_test())
     pd.testing.assert_frame_equal(*(x.get_influence().summary_frame() for x in (ours, theirs)), check_like=True)
-    close(linear_reset(ours).pvalue, linear_reset(theirs).pvalue)
+    close(*(linear_reset(x, test_type="exog").pvalue for x in (ours, theirs)))
+    close(*(x.get_robustcov_results("HC1").fvalue for x in (ours, theirs)))
     close(linear_rainbow(ours), linear_rainbow(theirs))
 
 
