@@ -5,4 +5,4 @@ from .levels import NO_ROWS, Block, Levels
 from .moments import TRUSTED_CONDITION, Moments, merge, triangle
 from .qr import Residuals, SubsetQR, full_model, in_turn
 from .standardised import Standardised
-from .terms import Terms, owners
+from .terms import Terms, owners, subset_count

@@ -16,6 +16,11 @@ def owners(starts: Ints, columns: Any) -> Any:
     return starts.searchsorted(columns, side="right") - 1
 
 
+def subset_count(terms: int, most: int) -> float:
+    """How many sets have at most so many of the terms."""
+    return float(min(sum(math.comb(terms, size) for size in range(min(most, terms, 60) + 1)), 10**100))
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
     names: list[str]
@@ -76,7 +81,7 @@ class Terms:
         """
         widths, needs = self.widths[free], self.needs_among(free)
         if not len(needs) and widths.sum() == len(widths):
-            return float(min(sum(math.comb(len(widths), k) for k in range(min(most, len(widths), 60) + 1)), 10**100))
+            return subset_count(len(widths), most)
         rng, walks = np.random.default_rng(0), np.arange(16)
         inside, sets, total = np.zeros((len(walks), len(widths)), dtype=bool), np.ones(len(walks)), 1.0
         while sets.any() and total < 1e100:

@@ -45,7 +45,7 @@ def criterion_notes(procedure: Procedure, terms: Terms, n: int) -> list[str]:
 
 
 def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
-    """Also warns if the chosen model is not proven."""
+    """Also warns if a proof that was asked for is missing."""
     path, row, validation, cut_short = outcome.path, outcome.row, outcome.validation, []
     if path.shortfall is not None and path.bound is not None:
         proven, bounds = path.shortfall.chosen_is_proven and choice.terms is None, np.maximum(path.bound, 0)

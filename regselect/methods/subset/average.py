@@ -54,7 +54,8 @@ class Averaging(Subset):
         used = np.logical_or.reduce(members)
         columns = terms.columns(used)
         check_memory(32.0 * len(members) * len(columns), f"Averaging {len(members):,} models", "Lower delta.")
-        fits = _fit_all(moments.take(columns), terms.among(used), members[:, used])
+        moments = moments.take(columns)
+        fits = _fit_all(moments, terms.among(used), members[:, used])
 
         values = plan.criteria.table(fits.rss, fits.size)[plan.criterion]
         if not np.isfinite(values).any():
@@ -64,7 +65,7 @@ class Averaging(Subset):
         rows = rows[np.lexsort((fits.size[rows], behind[rows].round(9)))]
         weights = np.zeros(len(members))
         weights[rows] = np.exp(-behind[rows] / 2) / np.exp(-behind[rows] / 2).sum()
-        average = _average(fits, weights, moments.take(columns), terms.intercept, members)
+        average = _average(fits, weights, moments, terms.intercept, members)
 
         size, runner_up = fits.size[rows].astype(np.int64), np.ones(len(rows), dtype=bool)
         runner_up[np.unique(size, return_index=True)[1]] = False

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
-from ...kernels.subsets import EXACT, Incumbents
+from ...kernels.incumbents import EXACT, Incumbents
 from ...linalg import Moments, Terms
 from ...runtime import jobs
 from .ranking import Ranking

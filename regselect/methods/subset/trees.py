@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ...arrays import Bools, Floats, Ints
-from ...kernels import subsets as kernel
+from ...kernels import adding, dropping
+from ...kernels.incumbents import Incumbents
 from ...kernels.lanes import LANES
-from ...linalg import Moments, Residuals, SubsetQR, Terms, largest_eigen, owners, triangle
+from ...linalg import Moments, Residuals, SubsetQR, Terms, largest_eigen, owners, subset_count, triangle
 
 EPS = float(np.finfo(float).eps)
 # The dropping tree works on inverse cross-products, so no variance inflation factor may pass this.
@@ -30,10 +31,6 @@ class Branch:
     smallest: int  # the least and greatest sizes that may still matter
     largest: int
     bound: float  # no model here has a lower RSS, as a share of the total sum of squares
-
-
-def subset_count(terms: int, most: int) -> float:
-    return float(min(sum(math.comb(terms, size) for size in range(min(most, terms, 60) + 1)), 10**100))
 
 
 def opening_seconds(moments: Moments, terms: Terms, branch: Branch) -> float:
@@ -111,9 +108,9 @@ def _halves(terms: Terms, branch: Branch, term: Bools, fixed: int, room: int, bo
     ]
 
 
-def _side(A: Floats, v: Floats, w: int, bands: int, levels: int) -> kernel.Side:
+def _side(A: Floats, v: Floats, w: int, bands: int, levels: int) -> dropping.Side:
     m = len(v)
-    side = kernel.Side(
+    side = dropping.Side(
         np.eye(w), np.zeros((m + 2, w)), np.zeros((levels, w)), np.zeros((levels, bands, w)), np.zeros(levels)
     )
     side.A[:m, :m], side.v[0, :m] = A, v
@@ -154,7 +151,7 @@ class DroppingTree:
         H, G = inverse @ inverse.T, root.T @ root
         largest = float(largest_eigen(H, 1, vectors=False)[0][0])
         slack += 2e-10 + 4 * EPS * m * largest * float(G.trace())  # at least H's condition number
-        self.state = s = kernel.Dropping(
+        self.state = s = dropping.Dropping(
             drop=_side(H, inverse @ effects, w, bands, depths),
             add=_side(G, effects @ root, w, 1, m + 1),
             width=width,
@@ -174,14 +171,14 @@ class DroppingTree:
             slack=slack,
         )
         s.rank[0, m:] = -1
-        s.children[0, kernel.REACH] = np.arange(w)
-        s.nodes[0, kernel.FIXED], s.nodes[0, kernel.FREE], s.nodes[0, kernel.TOP] = fixed, m, room
+        s.children[0, dropping.REACH] = np.arange(w)
+        s.nodes[0, dropping.FIXED], s.nodes[0, dropping.FREE], s.nodes[0, dropping.TOP] = fixed, m, room
         self.budget = max(1, SLICE // (w * w + 500))
         self.mean_width = m / len(firsts)
         self.node_seconds = (1.5e-7 + 8e-11 * w * w + 2e-9 * len(s.needs)) * self.mean_width
 
-    def advance(self, incumbents: kernel.Incumbents, share: float = 1.0) -> int:
-        return kernel.drop_search(self.state, incumbents, math.ceil(self.budget * share))
+    def advance(self, incumbents: Incumbents, share: float = 1.0) -> int:
+        return dropping.drop_search(self.state, incumbents, math.ceil(self.budget * share))
 
     def members(self, found: Bools) -> Bools:
         """The terms of the models whose free columns are the rows of `found`."""
@@ -192,17 +189,17 @@ class DroppingTree:
     def waiting(self) -> list[tuple[int, int]]:
         """The depth and number of each child still to come, largest subtree first."""
         s = self.state
-        spans = [(d, range(s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT] + 1)) for d in range(s.depth[0] + 1)]
+        spans = [(d, range(s.nodes[d, dropping.FIRST], s.nodes[d, dropping.NEXT] + 1)) for d in range(s.depth[0] + 1)]
         return [
             (d, span.start + int(i))
             for d, span in spans
-            for i in np.flatnonzero(s.children[d, kernel.REACH, span] >= 0)
+            for i in np.flatnonzero(s.children[d, dropping.REACH, span] >= 0)
         ]
 
     def log_models(self, d: int, i: int) -> float:
         """Roughly the logarithm of the number of models under a child."""
-        free = (self.state.nodes[d, kernel.FREE] - i - 1) / self.mean_width
-        kept = min(self.state.children[d, kernel.REACH, i] / self.mean_width, free / 2)
+        free = (self.state.nodes[d, dropping.FREE] - i - 1) / self.mean_width
+        kept = min(self.state.children[d, dropping.REACH, i] / self.mean_width, free / 2)
         return math.lgamma(free + 1) - math.lgamma(kept + 1) - math.lgamma(free - kept + 1)
 
     def only(self, d: int, i: int) -> "DroppingTree":
@@ -210,7 +207,7 @@ class DroppingTree:
         tree = copy.copy(self)
         s = self.state  # the matrices A are never written to
         tree.state = s = copy.deepcopy(s, {id(s.drop.A): s.drop.A, id(s.add.A): s.add.A})
-        s.nodes[:d, kernel.NEXT], s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT], s.depth[0] = -1, i, i, d
+        s.nodes[:d, dropping.NEXT], s.nodes[d, dropping.FIRST], s.nodes[d, dropping.NEXT], s.depth[0] = -1, i, i, d
         return tree
 
     def child(self, d: int, i: int) -> Branch:
@@ -228,9 +225,9 @@ class DroppingTree:
         """Remove the largest subtree still to come, as a branch of its own."""
         s = self.state
         for d in range(s.depth[0] + 1):
-            for i in range(s.nodes[d, kernel.FIRST], s.nodes[d, kernel.NEXT] + 1):
-                if s.children[d, kernel.REACH, i] >= 0:
-                    s.nodes[d, kernel.FIRST] = i + 1
+            for i in range(s.nodes[d, dropping.FIRST], s.nodes[d, dropping.NEXT] + 1):
+                if s.children[d, dropping.REACH, i] >= 0:
+                    s.nodes[d, dropping.FIRST] = i + 1
                     return self.child(d, i)
         return None
 
@@ -247,7 +244,7 @@ class AddingTree:
         R[0, :, :q] = rows.T
         moments[0, :, :q] = left.norms**2, rows @ rows[-1], left.error
         self.free, needs = branch.free.nonzero()[0], terms.needs_among(branch.free)
-        self.state = kernel.Adding(
+        self.state = adding.Adding(
             R=R,
             moments=moments,
             along=np.zeros((room + 2, w)),
@@ -269,8 +266,8 @@ class AddingTree:
         self.budget = max(1, 2 * SLICE // (r * (LANES + 1)))
         self.node_seconds = (2e-9 + 1.5e-10 * r) * 2 * (q / len(self.free)) ** 2
 
-    def advance(self, incumbents: kernel.Incumbents) -> int:
-        return kernel.add_search(self.state, incumbents, self.budget)
+    def advance(self, incumbents: Incumbents) -> int:
+        return adding.add_search(self.state, incumbents, self.budget)
 
     def members(self, found: Bools) -> Bools:
         members = np.repeat(self.branch.fixed[None, :], len(found), axis=0)
