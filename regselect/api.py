@@ -14,6 +14,7 @@ def select(
     data: Any,
     method: str = "forward",
     *,
+    family: Any = "gaussian",
     criterion: str | None = None,
     cv: Any = None,
     rule: str = "min",
@@ -28,7 +29,7 @@ def select(
     progress: bool | None = None,
     **options: Any,
 ) -> Selection:
-    """Choose a linear regression model.
+    """Choose a regression model.
 
     Parameters
     ----------
@@ -42,6 +43,10 @@ def select(
         or leaves whole, and an interaction only with its margins. ``"average"`` weights every subset that is
         close to the best. ``"ridge"``, ``"lasso"``, ``"elastic_net"``,
         ``"group_lasso"`` and ``"relaxed_lasso"`` shrink. ``"pcr"`` and ``"pls"`` regress on components.
+    family : str or statsmodels family
+        ``"gaussian"``, ``"binomial"`` (logit), ``"poisson"``, ``"negative_binomial"`` or ``"gamma"`` (each with the
+        log link). A statsmodels family gives the probit, or a fixed dispersion. A binomial response is 0 and 1, two
+        levels, ``cbind(events, failures)``, or proportions with the trials as `weights`.
     criterion : str, optional
         ``"bic"``, ``"aic"``, ``"aicc"``, ``"ebic"``, ``"cp"``, ``"adj_r2"``, ``"cv"``, or for stepwise ``"pvalue"``.
         The default is ``"bic"`` for subsets. It is ``"cv"`` for the other methods, when `cv` is given, and
@@ -74,7 +79,8 @@ def select(
         The method's own:
 
         - best: ``nbest=1`` models of each size; ``all_sizes`` to prove every size and not only the chosen
-          model (the default up to 30 columns); ``time_limit=60`` seconds for proofs (0 for local search alone).
+          model (the default up to 30 columns, or 20 outside least squares);
+          ``time_limit=60`` seconds for proofs (0 for local search alone).
         - average: ``delta=6``, how far behind the best a model may be (None for all); ``time_limit=60``.
         - forward, backward, hybrid: ``p_enter=0.05`` and ``p_remove=0.10``, to step by p-values.
           hybrid: ``start="null"`` or ``"full"``.
@@ -109,7 +115,9 @@ def select(
     procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, seed, **options)
     with jobs.job(n_jobs, progress):
         tuned = procedure.tuned or (criterion is None and not procedure.method.subsets)
-        dataset = load(formula, data, callers_scope(), weights, missing, [cv], procedure.seed if tuned else None)
+        dataset = load(
+            formula, data, callers_scope(), family, weights, missing, [cv], procedure.seed if tuned else None
+        )
         procedure, terms = prepare(procedure, dataset, include)
         splits = None if cv is None else dataset.splits(0, cv, procedure.seed)
         return Selection(select_and_fit(dataset.design, terms, procedure, splits, (n_jobs, progress)))

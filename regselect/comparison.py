@@ -19,7 +19,7 @@ from .selection import Selection
 from .tuning import Outcome, Procedure, held_out, over_folds, prepare, problem_of, read_procedure, run, select_and_fit
 
 BASELINES = ("full", "mean")
-ROW_OPTIONS = ("weights", "missing", "seed", "n_jobs", "progress")
+ROW_OPTIONS = ("family", "weights", "missing", "seed", "n_jobs", "progress")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,8 +29,9 @@ class Comparison(Reported, SavedTables):
     Attributes
     ----------
     table : DataFrame
-        A row for each label, best first: the nested cross-validation error ``mse`` and its ``se``; ``diff``,
-        its excess over the best, with the paired ``diff_se``; the ``model_size`` on all the rows; and a
+        A row for each label, best first: the nested cross-validation error ``mse`` (outside least squares, the
+        mean ``deviance``) and its ``se``; ``diff``, its excess over the best, with the paired ``diff_se``;
+        the ``model_size`` on all the rows; and a
         ``note`` that says why, if it could not run.
     fits : dict
         Each label's `Selection` on all the rows.
@@ -44,17 +45,23 @@ class Comparison(Reported, SavedTables):
     description: str
     notes: list[str]
 
+    @property
+    def _error(self) -> str:
+        return self.table.columns[0]
+
     def summary(self) -> Report:
         """The table, as text, HTML or LaTeX."""
-        ran = self.table.dropna(subset="mse")
-        cells = [numbers(ran[name], digits) for name, digits in [("mse", 5), ("se", 3), ("diff", 3), ("diff_se", 3)]]
+        ran, heading = self.table.dropna(subset=self._error), self._error.replace("mse", "MSE")
+        cells = [
+            numbers(ran[name], digits) for name, digits in [(self._error, 5), ("se", 3), ("diff", 3), ("diff_se", 3)]
+        ]
         rows = list(
             zip((shorten(str(x), 40) for x in ran.index), *cells, (f"{size:.0f}" for size in ran["model_size"]))
         )
         reasons = [f"{label}: {note}" for label, note in self.table["note"].items() if note]
         parts: list[Grid | Paragraphs] = [
             Paragraphs("", [self.description]),
-            Grid("Prediction error", ["method", "MSE", "SE", "above best", "paired SE", "size"], rows, [0], chosen=0),
+            Grid("Prediction error", ["method", heading, "SE", "above best", "paired SE", "size"], rows, [0], chosen=0),
         ]
         parts += [
             Paragraphs(title, lines) for title, lines in [("Could not run", reasons), ("Notes", self.notes)] if lines
@@ -65,14 +72,16 @@ class Comparison(Reported, SavedTables):
         """Draw each method's excess error over the best, with two paired standard errors. Return the axes."""
         from .display.drawing import BLUE, GREY, ORANGE, name_rows, row_axes
 
-        ran = self.table.dropna(subset="mse")
+        ran = self.table.dropna(subset=self._error)
         ax = row_axes(ax, round(1.3 * len(ran)))
         ax.axvline(0, color=GREY, linewidth=1)
         for i, (label, row) in enumerate(ran.iterrows()):
             colour = ORANGE if label == self.best else GREY if label in BASELINES else BLUE
             ax.errorbar(row["diff"], i, xerr=2 * row["diff_se"], fmt="o", color=colour, capsize=3)
         name_rows(ax, [str(label) for label in ran.index])
-        ax.set_xlabel("mean squared error above the best, with two paired standard errors")
+        ax.set_xlabel(
+            f"mean {self._error.replace('mse', 'squared error')} above the best, with two paired standard errors"
+        )
         return ax
 
 
@@ -89,7 +98,7 @@ def compare(
     """Estimate how well each method predicts, on the same folds.
 
     Each method selects and tunes within every fold's training rows, so no error is flattered by the choice
-    that it judges. The full least-squares model and the mean are added as baselines.
+    that it judges. The full unpenalised model and the mean are added as baselines.
 
     Parameters
     ----------
@@ -121,7 +130,8 @@ def compare(
     procedures = {label: read_procedure(seed=seed, **entry) for label, entry in entries.items()}
     with jobs.job(*running):
         cvs = [listed(x) for x in (cv, *(entry.get("cv") for entry in entries.values()))]
-        dataset = load(formula, data, callers_scope(), shared.get("weights"), shared.get("missing"), cvs, seed)
+        family = shared.get("family", "gaussian")
+        dataset = load(formula, data, callers_scope(), family, shared.get("weights"), shared.get("missing"), cvs, seed)
         outer = dataset.splits(0, cvs[0], seed)
         if outer.count < 2:
             raise SelectionError(
@@ -193,7 +203,7 @@ def _compare(
                 except SelectionError as error:
                     results[label] = f"In a fold: {error}"
                 advance(1)
-            return results, test.quadratic().weight
+            return results, test.moments.weight
 
         results, weights = zip(*jobs.each_timed(test_fold, folds.count, "Comparison", "folds"))
     for label in list(fits):
@@ -201,7 +211,7 @@ def _compare(
             failures[label] = reason
             del fits[label]
     if "full" in failures:
-        failures["full"] = "There are too many columns for the rows: least squares would fit the training rows exactly."
+        failures["full"] = "There are too many columns for the rows: the model would fit the training rows exactly."
     notes = list(design.notes)
     if cut_short := [str(label) for label in fits if any(fold[label][1] for fold in results)]:
         notes.append(f"In folds of {', '.join(cut_short)}, no proof was within time_limit, so the best found was used.")
@@ -211,8 +221,9 @@ def _compare(
     mse, se = over_folds(errors, np.array(weights), outer)
     diff, diff_se = over_folds(errors - errors[:, [np.argmin(mse)]], np.array(weights), outer)
     sizes = [fit.size for fit in fits.values()]
-    table = pd.DataFrame({"mse": mse, "se": se, "diff": diff, "diff_se": diff_se, "model_size": sizes}, list(fits))
-    table = table.sort_values("mse", kind="stable")
+    name = "mse" if problem.is_quadratic else "deviance"
+    table = pd.DataFrame({name: mse, "se": se, "diff": diff, "diff_se": diff_se, "model_size": sizes}, list(fits))
+    table = table.sort_values(name, kind="stable")
     table = table.reindex([*table.index, *failures])
     table["note"] = [failures.get(label, "") for label in table.index]
     rows = count(problem.sample.n, "row")
@@ -223,7 +234,7 @@ def _compare(
 def _test(
     entry: _Entry, first: Outcome, sample: Sample, outer: Splits, i: int, test: Problem, trainings: dict[Any, Any]
 ) -> tuple[float, bool]:
-    """One entry's mean squared error on one fold, and whether its search was cut short."""
+    """One entry's mean loss on one fold, and whether its search was cut short."""
 
     def training(inner: Splits | None) -> tuple[Sample, Splits | None]:
         if inner not in trainings:  # entries share the moments of their training rows
@@ -235,5 +246,5 @@ def _test(
     outcome = run(procedure, test.on(rows), entry.terms, inner)
     path, row = outcome.path, outcome.row
     if path.average is not None:
-        path, row = replace(path, coefs=path.average.slopes[None, :], size=path.size[:1], members=None), 0
+        path, row = test.mixture(replace(path, members=None), path.average.weights), 0
     return float(held_out(procedure.method, path, entry.terms, test.on(rows), test)[1][row]), outcome.is_unproven

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .data import is_partitioned
-from .design import portable_formula, to_rows
+from .design import least_squares_only, portable_formula, to_rows
 from .display.report import Reported
 from .display.summary import Summary, summarise
 from .errors import SelectionError, check_choice, check_integer, check_number
@@ -20,7 +20,7 @@ from .models.prediction import Predictor
 from .runtime import jobs
 from .saving import schema
 from .stability import Stability, resample
-from .tuning import Result, check_criterion, lowered, read_terms, select_and_fit
+from .tuning import Result, check_criterion, check_family, lowered, read_terms, select_and_fit
 
 
 class Selection(Reported):
@@ -54,6 +54,11 @@ class Selection(Reported):
     def method(self) -> str:
         """The method's name."""
         return self._result.method.name
+
+    @property
+    def family(self) -> str:
+        """The family's name."""
+        return self._result.model.family.name
 
     @property
     def criterion(self) -> str | None:
@@ -94,7 +99,10 @@ class Selection(Reported):
 
     @property
     def formula(self) -> str | None:
-        """For subset methods, text that gives the same fit in ``statsmodels.formula.api.ols``; else None."""
+        """For subset methods, text that gives the same fit in statsmodels' ``ols`` or ``glm``; else None.
+
+        ``glm`` takes the family and any offset as arguments of its own.
+        """
         result = self._result
         return portable_formula(result.design.encoding, result.terms, result.members) if result.is_subset else None
 
@@ -120,11 +128,23 @@ class Selection(Reported):
     @property
     def rss(self) -> float:
         """The residual sum of squares, weighted if the fit is."""
-        return self._result.model.rss
+        if self.family != "gaussian":
+            raise AttributeError(f"Only least squares has an rss, and this family is {self.family!r}. Use deviance.")
+        return self.deviance
+
+    @property
+    def deviance(self) -> float:
+        """The deviance, which for least squares is the RSS."""
+        return self._result.model.deviance
+
+    @property
+    def theta(self) -> float | None:
+        """Of a negative binomial, whose variance is mu + mu^2 / theta; else None."""
+        return self._result.model.theta
 
     @property
     def llf(self) -> float:
-        """The Gaussian log-likelihood."""
+        """The log-likelihood."""
         return self._result.model.llf
 
     @property
@@ -148,7 +168,7 @@ class Selection(Reported):
 
     @property
     def path(self) -> pd.DataFrame:
-        """A row for each candidate, in path order, with its size, RSS and criteria."""
+        """A row for each candidate, in path order, with its size, RSS or deviance, and criteria."""
         return self._result.path_table()
 
     @property
@@ -165,8 +185,10 @@ class Selection(Reported):
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values."""
-        model, Z = self._result.model, self._result.rows("resid").Z
-        return pd.Series(-model.predict(Z[:, model.columns], less=Z[:, -1]), index=self._result.design.index)
+        model, rows = self._result.model, self._result.rows("resid")
+        X = rows.Z[:, model.columns]
+        residuals = -model.linear(X, less=rows.y) if model.family.is_gaussian else rows.y - model.mean(X, rows.offset)
+        return pd.Series(residuals, index=self._result.design.index)
 
     @property
     def loadings(self) -> pd.DataFrame:
@@ -251,13 +273,21 @@ class Selection(Reported):
             before, criterion=criterion, rule=rule, automatic=automatic, size=size, penalty=penalty, terms=held
         )
         procedure = replace(result.procedure, choice=choice)
+        check_family(procedure, result.model.family)
         with jobs.job(*result.running):
             chosen = select_and_fit(
                 result.design, result.terms, procedure, result.splits, result.running, result.outcome
             )
         return Selection(chosen)
 
-    def predict(self, data: Any = None, interval: str | None = None, level: float = 0.95, unseen: str = "raise") -> Any:
+    def predict(
+        self,
+        data: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        unseen: str = "raise",
+        which: str = "mean",
+    ) -> Any:
         """Predict the response, as the formula transforms it, for new rows.
 
         Parameters
@@ -266,12 +296,15 @@ class Selection(Reported):
             Or one row, as a Series or a dict. It needs only the columns of the chosen model. A Dask frame gives
             a lazy result. By default, the training rows.
         interval : {"confidence", "prediction"}, optional
-            For subset methods, add the ordinary least-squares interval, which takes the model as given.
+            For subset methods, add the ordinary interval, which takes the model as given. Outside least squares there
+            is only ``"confidence"``, which is made on the scale of the link.
         level : float
             The interval's coverage.
         unseen : {"raise", "nan", "mean"}
             What to do with a factor level that the training rows lacked. ``"mean"`` gives it the mean effect of
             the levels over those rows.
+        which : {"mean", "linear"}
+            The mean, such as a probability; or the linear predictor, with any offset.
 
         Returns
         -------
@@ -283,15 +316,18 @@ class Selection(Reported):
         check_choice("interval", interval, (None, "confidence", "prediction"))
         check_choice("unseen", unseen, ("raise", "nan", "mean"))
         check_number("level", level, 0, 1)
+        check_choice("which", which, ("mean", "linear"))
+        if interval == "prediction" and self.family != "gaussian":
+            raise least_squares_only('interval="prediction"', result.model.family, 'Use interval="confidence".')
         if interval and not result.is_subset:
             raise SelectionError(
                 f"method={self.method!r} gives biased estimates, which have no ordinary interval. "
                 "Leave out interval=, or use one model of best, forward, backward or hybrid."
             )
-        predictor = Predictor(result.design.encoding, result.model, unseen, interval, level)
+        predictor = Predictor(result.design.encoding, result.model, unseen, interval, level, which)
         if data is None:
-            X = result.rows("predict() with no data").Z[:, result.model.columns]
-            return predictor.at(X, result.design.offset, result.design.index)
+            rows = result.rows("predict() with no data")
+            return predictor.at(rows.Z[:, result.model.columns], rows.offset, result.design.index)
         if is_partitioned(data):
             from .data.dask import predict_partitions
 
@@ -302,9 +338,9 @@ class Selection(Reported):
     def to_statsmodels(self) -> Any:
         """statsmodels results for the chosen model, on all its rows.
 
-        For subsets they behave as ``smf.ols(fit.formula, data).fit()`` does. For PCR and PLS they are the same on
-        the scores, and for shrinkage they are regularized results. Their `predict` takes a frame of raw columns, or
-        an array in the order of their `params`. Their p-values take the model as given; see `inference`.
+        For subsets they behave as those of ``smf.ols`` or ``smf.glm`` on `formula` do. For PCR and PLS they are the
+        same on the scores, and for shrinkage they are regularized results. Their `predict` takes a frame of raw
+        columns, or an array in the order of their `params`. Their p-values take the model as given; see `inference`.
         """
         return export(self._result)
 
@@ -344,7 +380,8 @@ class Selection(Reported):
             The intervals' coverage.
         how : {"conditional", "split"}
             ``"conditional"`` conditions on this model having been chosen. ``"split"`` selects again on half
-            of the rows, and tests that model on the others; it needs no estimate of the noise variance.
+            of the rows, and tests that model on the others; it needs no estimate of the noise variance, and
+            serves every family.
 
         Returns
         -------

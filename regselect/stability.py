@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .display.report import Grid, Paragraphs, Report, Reported, shorten
@@ -73,7 +72,7 @@ def resample(result: Result, n_resamples: int) -> Stability:
     rows, terms = result.rows("stability()"), result.terms
 
     def one(i: int) -> tuple[tuple[str, ...], bool]:
-        half = np.random.default_rng([result.procedure.seed, 1, i]).permutation(rows.n)[: rows.n // 2]
+        half = rows.halves(result.procedure.seed, 1, i)[0]
         outcome = rerun_on(result, result.procedure, half, "stability()")
         return tuple(result.term_names(outcome.path.members_of(outcome.row, terms))), outcome.is_unproven
 

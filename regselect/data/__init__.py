@@ -2,5 +2,5 @@
 
 from .dataset import Dataset, Design
 from .loading import callers_scope, is_partitioned, load
-from .sample import Folds, Rows, Sample, mean_and_error
+from .sample import Folds, Rows, Sample, mean_and_error, weighted_mean_and_error
 from .splits import Splits, from_option, listed

@@ -15,6 +15,7 @@ from dask.dataframe.utils import make_meta
 
 from ..arrays import Floats, Ints
 from ..design import (
+    GAUSSIAN,
     Encoding,
     EncodingReport,
     Formula,
@@ -303,7 +304,7 @@ def load_partitioned(
                 "memory. Add it to the frame with assign(), and pass the column's name."
             )
     meta = make_meta(data)
-    request = read_request(formula, meta, scope, weights, cvs)
+    request = read_request(formula, meta, scope, weights, cvs, GAUSSIAN)
     column, table, parsed = request.fold_columns[0], request.table, request.formula
     if any(other not in (None, column) for other in request.fold_columns):
         raise SelectionError(

@@ -11,11 +11,13 @@ from ..arrays import Ints
 from ..design import (
     Encoding,
     EncodingReport,
+    Family,
     Formula,
     InMemory,
     Table,
     Term,
     check_coding_is_stable,
+    check_values,
     label_key,
     learn,
     make_terms,
@@ -37,7 +39,6 @@ class Design:
     sample: Sample | None  # None once the data are removed
     index: pd.Index | None  # of the rows in use
     notes: tuple[str, ...]
-    offset: Any = 0  # of the rows in use
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,9 @@ class Dataset:
     labelled: list[Splits | None]  # for each value of cv=, its scheme, if it gives labels
 
     def splits(self, which: int, cv: Any, seed: int) -> Splits:
-        assert self.design.sample is not None
-        return self.labelled[which] or schemes.from_option(cv, self.design.sample.n, seed)
+        sample = self.design.sample
+        assert sample is not None
+        return self.labelled[which] or schemes.from_option(cv, sample.n, seed, sample.strata)
 
     def terms(self, include: Any, subset: bool, split: bool) -> Terms:
         encoding, request = self.design.encoding, self.request
@@ -87,13 +89,17 @@ def load_in_memory(request: Request, missing: str | None, cvs: list[Any]) -> Dat
     encoding = report.encoding
     Z, w, rows = encoding.training(table)
     index = table.frame.index if rows is None else table.frame.index[rows]
-    design = Design(encoding, Rows(Z, w, encoding.intercept), index, tuple(report.notes), encoding.offset(table, rows))
+    check_values(encoding.response, Z[:, -1], encoding.family)
+    trials = encoding.outcomes(table, rows)[1] if request.formula.is_counted else None
+    design = Design(encoding, Rows.of(encoding, Z, w, encoding.offset(table, rows), trials), index, tuple(report.notes))
     labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
     table.memo.clear()  # on wide data it holds a copy of the frame
     return Dataset(design, request, report, labelled)
 
 
-def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any]) -> Request:
+def read_request(
+    formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any], family: Family
+) -> Request:
     """Arrays of weights and fold labels become columns, so that rows are dropped from all alike."""
     table = Table(frame)
     added: dict[str, Any] = {}
@@ -115,7 +121,7 @@ def read_request(formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], we
     weight_column = None if weights is None else column("weights", weights)
     fold_columns = [column("cv", cv) if schemes.is_labels(cv) else None for cv in cvs]
     reserved = {name for name in [weight_column, *fold_columns] if name is not None}
-    parsed = parse(formula, table.position, scope, reserved)
+    parsed = parse(formula, table.position, scope, reserved, family)
     among_numbers = any(pd.api.types.is_numeric_dtype(x.dtype) and x.dtype.kind != "b" for x in table.arrays)
     return Request(parsed, table.extended(added), scope, weight_column, fold_columns, among_numbers)
 

@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from ..design import to_frame
+from ..design import least_squares_only, read_family, to_frame
 from ..errors import check_choice
 from .dataset import Dataset, load_in_memory, read_request
 
@@ -21,15 +21,25 @@ def is_partitioned(data: Any) -> bool:
 
 
 def load(
-    formula: Any, data: Any, scope: Mapping[str, Any], weights: Any, missing: Any, cvs: list[Any], seed: int | None
+    formula: Any,
+    data: Any,
+    scope: Mapping[str, Any],
+    family: Any,
+    weights: Any,
+    missing: Any,
+    cvs: list[Any],
+    seed: int | None,
 ) -> Dataset:
     """`cvs` lists every value of cv= that the caller may use, since fold columns are not predictors.
 
     A `seed` says that the first of them is sure to be used, so that partitions can be read for it at once.
     """
     check_choice("missing", missing, (None, "drop", "raise", "indicator"))
+    family = read_family(family)
     if is_partitioned(data):
+        if not family.is_gaussian:
+            raise least_squares_only("A Dask frame", family, "Pass data.compute(), or a sample of it that fits.")
         from .dask import load_partitioned
 
         return load_partitioned(formula, data, scope, weights, missing, cvs, seed)
-    return load_in_memory(read_request(formula, to_frame(data), scope, weights, cvs), missing, cvs)
+    return load_in_memory(read_request(formula, to_frame(data), scope, weights, cvs, family), missing, cvs)

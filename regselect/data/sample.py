@@ -1,5 +1,6 @@
 """The rows that a selection runs on, as the moments that it asks for."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -7,10 +8,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ..arrays import Floats, Ints, lazy
+from ..design import Encoding
 from ..errors import SelectionError
 from ..linalg import Moments, merge
 from ..runtime import jobs
-from .splits import Splits, from_labels, from_option
+from .splits import Splits, by_strata, from_labels, from_option
 
 T = TypeVar("T")
 
@@ -31,6 +33,11 @@ class Sample:
     def __init__(self, moments: Moments) -> None:
         self.n, self.moments = moments.n, moments
 
+    @property
+    def strata(self) -> Floats | None:
+        """The values that seeded folds and halves share out evenly."""
+        return None
+
     def folds(self, splits: Splits) -> Folds[Moments]:
         return self.in_memory("Tuning within so few outer folds, or on folds of its own,").folds(splits)
 
@@ -46,9 +53,9 @@ class Sample:
         rows = self.in_memory("Nesting these folds within others")
         train = rows.sides(splits, fold)[0]
         if inner is splits:
-            return rows.take(train), from_labels(splits.fold_of(0, self.n, self.n)[train])
+            return rows.take(train), from_labels(rows.fold_of(splits)[train])
         if inner is not None and inner.splitter is not None:
-            return rows.take(train), from_option(inner.splitter, len(train), 0)
+            return rows.take(train), from_option(inner.splitter, len(train), 0, rows.take(train).strata)
         return rows.take(train), inner and inner.within(train, self.n)
 
     def in_memory(self, purpose: str) -> "Rows":
@@ -83,9 +90,51 @@ class Rows(Sample):
         self.Z, self.weights, self.centred = Z, weights, centred
         self.rows = np.arange(len(Z)) if rows is None else rows
         self.n = len(self.rows)
+        self.offset: Any = 0
+        self.trials: Floats | None = None  # of a cbind() response
+        self.is_binomial = False
+
+    @classmethod
+    def of(cls, encoding: Encoding, Z: Floats, weights: Floats | None, offset: Any, trials: Floats | None) -> "Rows":
+        rows = cls(Z, weights, encoding.intercept)
+        rows.offset, rows.trials, rows.is_binomial = offset, trials, encoding.family.name == "binomial"
+        return rows
 
     def take(self, positions: Ints) -> "Rows":
-        return Rows(self.Z, self.weights, self.centred, self.rows[positions])
+        part = copy.copy(self)
+        part.rows, part.n = self.rows[positions], len(positions)
+        for name in ("moments", "y", "dealt"):
+            vars(part).pop(name, None)
+        return part
+
+    @lazy
+    def y(self) -> Floats:
+        return self.Z[self.rows, -1]
+
+    def own(self, values: Any, otherwise: float = 1.0) -> Floats:
+        """Weights, offsets or trials, for just these rows."""
+        return values[self.rows] if np.ndim(values) else np.full(self.n, otherwise)
+
+    @property
+    def strata(self) -> Floats | None:
+        return self.y if self.is_binomial else None
+
+    def fold_of(self, splits: Splits) -> Ints:
+        known = vars(self).get("dealt")
+        if known is None or known[0] is not splits:
+            folds = splits.fold_of(0, self.n, self.n) if self.strata is None else splits.stratified(self.strata)
+            known = self.dealt = splits, folds
+        return known[1]
+
+    def halves(self, *seed: int) -> tuple[Ints, Ints]:
+        """The positions of a random half of the rows, and of the others."""
+        rng = np.random.default_rng(seed)
+        if self.strata is None:
+            first, second = np.split(rng.permutation(self.n), [self.n // 2])
+        else:
+            order = by_strata(self.strata, rng)
+            first, second = order[1::2], order[::2]
+        return np.sort(first), np.sort(second)
 
     def _moments(self, positions: Any) -> Moments:
         return Moments.of_rows(self.Z, self.weights, self.rows[positions], self.centred)
@@ -103,7 +152,7 @@ class Rows(Sample):
         if splits.pairs is not None:
             pairs = splits.pairs
             return Folds(len(pairs), lambda i: (self._moments(pairs[i][0]), self._moments(pairs[i][1])))
-        groups = group_rows(splits.fold_of(0, self.n, self.n), splits.count)
+        groups = group_rows(self.fold_of(splits), splits.count)
         tests = None
         q = self.Z.shape[1]
         affordable = splits.count * q * q < max(self.n * q / 4, 2**23 * (self.n > q and splits.count <= 20))
@@ -123,7 +172,7 @@ class Rows(Sample):
         """The positions of one fold's training and test rows."""
         if splits.pairs is not None:
             return splits.pairs[fold]
-        tested = splits.fold_of(0, self.n, self.n) == fold
+        tested = self.fold_of(splits) == fold
         return np.flatnonzero(~tested), np.flatnonzero(tested)
 
     def scan(self, function: Callable[[Floats, Floats], T], splits: Splits | None = None) -> list[T]:
@@ -144,11 +193,19 @@ def mean_and_error(
     sample: Sample, losses: Callable[[Floats, Floats], Floats], splits: Splits | None = None
 ) -> tuple[Floats, Floats]:
     """The weighted mean over rows of each column of losses(rows, weights), and its standard error."""
+    return _pooled(sample.scan(lambda rows, weights: _sums(losses(rows, weights), weights), splits))
 
-    def moments(rows: Floats, weights: Floats) -> tuple[int, float, Floats, Floats]:
-        loss = losses(rows, weights)
-        return len(rows), float(weights.sum()), weights @ loss, weights**2 @ np.square(loss, out=loss)
 
-    n, weight, total, squares = (np.sum(part, axis=0) for part in zip(*sample.scan(moments, splits)))
+def weighted_mean_and_error(losses: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The same for a matrix in hand, which is overwritten."""
+    return _pooled([_sums(losses, weights)])
+
+
+def _sums(loss: Floats, weights: Floats) -> tuple[int, float, Floats, Floats]:
+    return len(loss), float(weights.sum()), weights @ loss, weights**2 @ np.square(loss, out=loss)
+
+
+def _pooled(sums: list[tuple[int, float, Floats, Floats]]) -> tuple[Floats, Floats]:
+    n, weight, total, squares = (np.sum(part, axis=0) for part in zip(*sums))
     mean = total / weight
     return mean, np.sqrt(np.maximum(squares * (n / weight) ** 2 / n - mean**2, 0) / max(n - 1, 1))

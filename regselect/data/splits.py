@@ -43,6 +43,16 @@ class Splits:
             pieces.append(folds[max(start - first, 0) : stop - first])
         return np.concatenate(pieces)
 
+    def stratified(self, strata: Any) -> Ints:
+        """As `fold_of` for all the rows. Seeded folds are dealt through each stratum in turn, to share it evenly."""
+        n = len(strata)
+        if self.kind not in ("folds", "holdout"):
+            return self.fold_of(0, n, n)
+        places = np.argsort(by_strata(strata, np.random.default_rng([self.seed, 0])))
+        if self.kind == "folds":
+            return places % self.count
+        return np.where(np.round((places + 1) * self.share) > np.round(places * self.share), 0, -1)
+
     def within(self, rows: Ints, n: int) -> "Splits":
         """The same scheme for some of the n rows. The user's own folds keep their rows together."""
         if self.labels is not None:
@@ -59,6 +69,12 @@ class Splits:
         if self.kind == "holdout":
             return f"a {self.share:.0%} hold-out"
         return "leave-one-out cross-validation" if self.kind == "loo" else f"{self.count}-fold cross-validation"
+
+
+def by_strata(strata: Any, rng: np.random.Generator) -> Ints:
+    """The rows in the order of their strata, and at random within each."""
+    order = rng.permutation(len(strata))
+    return order[np.argsort(strata[order], kind="stable")]
 
 
 def listed(cv: Any) -> Any:
@@ -79,8 +95,8 @@ def is_pairs(cv: Any) -> bool:
     return isinstance(cv, Sequence) and len(cv) > 0 and isinstance(cv[0], list | tuple | np.ndarray)
 
 
-def from_option(cv: Any, n: int, seed: int) -> Splits:
-    """The scheme for any value of `cv=` but fold labels."""
+def from_option(cv: Any, n: int, seed: int, classes: Any = None) -> Splits:
+    """The scheme for any value of `cv=` but fold labels. A splitter is shown a binomial response's `classes`."""
     if cv is None:
         cv = min(10, n)
     if isinstance(cv, str):
@@ -98,7 +114,7 @@ def from_option(cv: Any, n: int, seed: int) -> Splits:
         return from_pairs(cv, n)
     if hasattr(cv, "split"):
         try:
-            pairs = list(cv.split(np.empty((n, 0))))
+            pairs = list(cv.split(np.empty((n, 0)), *([] if classes is None else [classes])))
         except (TypeError, ValueError) as error:
             raise SelectionError(
                 f"The splitter {type(cv).__name__} cannot split the {n} rows in use: {error} "

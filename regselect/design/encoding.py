@@ -13,6 +13,7 @@ from ..linalg import Block, Levels, owners
 from ..runtime.memory import check_memory
 from .builder import Builder, Coding, Piece
 from .columns import Column, plain_label
+from .family import Family
 from .formula import MOST_COLUMNS, Term, too_many_columns
 from .reader import Reader, not_finite, with_lags
 from .table import Table
@@ -30,7 +31,9 @@ class Encoding:
     reader: Reader
     codings: dict[str, Coding]
     spelling: dict[str, Any]
-    offsets: tuple[str, ...] = ()
+    offsets: tuple[str, ...]
+    family: Family
+    classes: tuple[Any, ...] | None  # of a binomial response that has labels; the second is the event
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
@@ -127,14 +130,31 @@ class Encoding:
         return names
 
     def training(self, table: Table) -> tuple[Floats, Floats | None, Ints | None]:
-        """[X y] on the rows in use, their weights, and their positions (None for all). y is less any offset."""
+        """[X y] on the rows in use, their weights, and their positions (None for all).
+
+        For least squares, y is less any offset. A binomial y is a share of the trials, which are in the weights.
+        """
         reader, rows = self.reader, self.reader.rows(table)
         Z = np.empty((table.n if rows is None else len(rows), self.starts[-1] + 1))
+        weights = (
+            None if reader.weights is None else reader.weight_of(table)[slice(None) if rows is None else rows].copy()
+        )
         if len(Z):
             self._fill(table, rows, range(len(self.terms)), self.starts, Z)
-            Z[:, -1] = self._numbers(table, self.response, rows) - self.offset(table, rows)
-        weights = None if reader.weights is None else reader.weight_of(table)
-        return Z, weights if weights is None else weights.copy() if rows is None else weights[rows], rows
+            Z[:, -1], trials = self.outcomes(table, rows)
+            Z[:, -1] -= self.offset(table, rows) if self.family.is_gaussian else 0
+            weights = weights if trials is None else trials if weights is None else weights * trials
+        return Z, weights, rows
+
+    def outcomes(self, table: Table, rows: Ints | None) -> tuple[Floats, Floats | None]:
+        """The response as numbers, and the trials if it is a cbind()."""
+        if self.classes is not None:
+            column = self.reader.variable(table, self.response, rows)[0].as_factor()
+            return column.among(self.classes)[column.values].astype(float), None
+        values = self._numbers(table, self.response, rows).reshape(table.n if rows is None else len(rows), -1)
+        if values.shape[1] == 1:
+            return values[:, 0], None
+        return values[:, 0] / values.sum(axis=1), values.sum(axis=1)
 
     def offset(self, table: Table, rows: Ints | None) -> Any:
         return sum(self._numbers(table, name, rows) for name in self.offsets)

@@ -102,9 +102,9 @@ class Expression:
         return frozenset(name for node in ast.walk(self.tree) if handles(node) for name in columns_in(node))
 
     @lazy
-    def cuts(self) -> bool:
-        """Whether it sorts values into intervals, outside which they are missing."""
-        return any(self.builtin(node) == "cut" for node in ast.walk(self.tree))
+    def leaves_gaps(self) -> bool:
+        """Whether it makes values missing on purpose: outside its intervals, or without trials."""
+        return any(self.builtin(node) in ("cut", "cbind") for node in ast.walk(self.tree))
 
     @lazy
     def uses_order(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import SelectionError
 from .expression import Expression, column_of, columns_in, columns_of, rewritten, sources_of
+from .family import GAUSSIAN, Family
 from .names import is_plain, spell
 from .syntax import parse_tree
 from .variables import column_node, is_lag, parse_variable
@@ -28,9 +29,22 @@ class Formula:
     named: set[str]  # the variables that were written out, and not only implied by `.`
     offsets: tuple[str, ...]  # the variables whose slope is fixed at 1
     lags: dict[str, Expression]  # columns to add to the frame, in turn, before any row is dropped
+    family: Family
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the response is cbind(events, failures)."""
+        expression = self.expressions.get(self.response)
+        return expression is not None and expression.builtin(expression.tree) == "cbind"
 
 
-def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reserved: Collection[str] = ()) -> Formula:
+def parse(
+    text: Any,
+    columns: Mapping[str, int],
+    scope: Mapping[str, Any],
+    reserved: Collection[str] = (),
+    family: Family = GAUSSIAN,
+) -> Formula:
     """`reserved` are the columns, besides the response's, that `.` leaves out."""
     example = 'Write it as "y ~ a + b", or "y ~ ." for all other columns.'
     if not isinstance(text, str):
@@ -54,6 +68,9 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
                 f"The response, {response}, is on both sides of the formula. Remove {name} from the right."
             )
     expressions = {name: value for name, value in expander.expressions.items() if name in used or name == response}
+    for name in used & expressions.keys():
+        if expressions[name].builtin(expressions[name].tree) == "cbind":
+            raise SelectionError(f"{name} is for a binomial response. On the right of ~, write terms joined by +.")
     offsets = tuple(name for name, value in expressions.items() if value.builtin(value.tree) == "offset")
     if offsets:
         if response in offsets or any(len(term) > 1 and not set(offsets).isdisjoint(term) for term in terms):
@@ -62,7 +79,7 @@ def parse(text: Any, columns: Mapping[str, int], scope: Mapping[str, Any], reser
             )
         terms = [term for term in terms if term[0] not in offsets]
     terms.sort(key=len)
-    return Formula(response, terms, expander.intercept, expressions, expander.named, offsets, expander.lags)
+    return Formula(response, terms, expander.intercept, expressions, expander.named, offsets, expander.lags, family)
 
 
 def parse_terms(text: str, dot: list[str], columns: Mapping[str, int], scope: Mapping[str, Any]) -> list[Term]:

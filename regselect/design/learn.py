@@ -17,6 +17,7 @@ from .expression import columns_of
 from .formula import Formula, Term
 from .profiles import Profile, Profiles, Tally
 from .reader import Reader, not_finite
+from .response import learn_classes, problem_with
 from .table import LARGEST, Table
 from .text import extra_header, is_identifier, spelling_variants, text_kind
 from .transforms import BUILTINS, MOST_LEVELS
@@ -101,7 +102,12 @@ def learn(
     for reason in dict.fromkeys(aside.values()):
         notes.append(f"Set aside as {reason}: {listing([name for name in aside if aside[name] == reason])}.")
     spelling, terms = _spelling(schema, reader, raw, seen, response), _without(formula.terms, aside)
-    encoding = Encoding(response, terms, formula.intercept, reader, codings, spelling, formula.offsets)
+    classes = None
+    if formula.family.name == "binomial" and (classes := source.ask(_classes, reader, response, seen.of.get(response))):
+        notes.append(f"The event is {response} = {classes[1]!r}, as against {classes[0]!r}.")
+    encoding = Encoding(
+        response, terms, formula.intercept, reader, codings, spelling, formula.offsets, formula.family, classes
+    )
     n, p = sum(tally.kept), int(encoding.starts[-1])
     check_memory(
         8.0 * p * (2 * max(tally.kept) + 2 * min(n, p)),
@@ -109,6 +115,12 @@ def learn(
         "Use fewer interactions or levels, or a Dask frame with small partitions.",
     )
     return EncodingReport(encoding, tally.kept, frozenset(aside), notes)
+
+
+def _classes(table: Table, reader: Reader, response: str, profile: Profile | None) -> tuple[Any, ...] | None:
+    expression, column = reader.expressions.get(response), reader.variable(table, response, reader.rows(table))[0]
+    order = (expression and expression.coding(response)[1]) or (profile and profile.order)
+    return learn_classes(response, column, order or None, reader.weights is not None)
 
 
 def _refuse(problems: list[str], cause: str = "") -> None:
@@ -179,7 +191,7 @@ def _read_text(
     for name in (name for name in texts if name in variables or name in computed):
         try:
             kinds[name] = text_kind(name, texts[name].counts, name not in computed, among_numbers)
-            if name == formula.response and kinds[name] == "text":
+            if name == formula.response and kinds[name] == "text" and formula.family.name != "binomial":
                 problems.append(_problem(name, texts[name], formula))
             if name in timed and len(utc_offsets(texts[name].counts)) > 1:
                 problems.append(
@@ -253,17 +265,12 @@ def _account(tally: Tally, n: int, response: str, missing: str | None) -> list[s
 
 def _problem(name: str, profile: Profile, formula: Formula) -> str:
     """What makes a variable unusable, if anything does."""
-    if name == formula.response or name in formula.offsets:
-        role = f"The {'response' if name == formula.response else 'offset'}, {name},"
-        if profile.kind in ("text", "category"):
-            return (
-                f"{role} is not numeric: it has levels such as {profile.first!r}. Linear regression needs numbers: "
-                "code it as 0 and 1, or, if it holds numbers, convert it with .astype(float)."
-            )
-        if profile.width > 1:
-            return f"{role} has {profile.width} columns. Use one at a time."
-        if name == formula.response and not profile.varies and not profile.undefined:
-            return f"{role} is the same in every row used, so nothing explains it. Check the column."
+    if name == formula.response and (problem := problem_with(name, profile, formula.family, formula.is_counted)):
+        return problem
+    if name in formula.offsets and profile.kind in ("text", "category"):
+        return f"The offset, {name}, is not numeric: it has levels such as {profile.first!r}. Convert it to numbers."
+    if name in formula.offsets and profile.width > 1:
+        return f"The offset, {name}, has {profile.width} columns. Use one at a time."
     if profile.undefined:
         return str(not_finite(name, profile.undefined))
     if profile.largest and not 1 / LARGEST <= profile.largest <= LARGEST:

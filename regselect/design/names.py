@@ -41,7 +41,6 @@ _EQUIVALENTS = {
     "asin acos atan asinh": "np.arcsin(x), np.arccos(x), np.arctan(x) or np.arcsinh(x)",
     "logit qlogis": "log(x / (1 - x))",
     "seq": "c(0, 10, 20), or np.arange(0, 21, 10)",
-    "cbind": "one response at a time, and terms joined by +",
 }
 EQUIVALENTS = {name: text for names, text in _EQUIVALENTS.items() for name in names.split()}
 

@@ -109,7 +109,7 @@ class Reader:
             column = column if present.all() else column.spread(present)
             for used in expression.optional:
                 present &= ~self.column(table, used).take(rows).missing
-            undefined = 0 if expression.cuts else int(np.count_nonzero(column.missing & present))
+            undefined = 0 if expression.leaves_gaps else int(np.count_nonzero(column.missing & present))
             for used in self.orders.keys() & expression.columns if expression.uses_order else ():
                 column = _with_new_levels(column, self.column(table, used).take(rows), len(self.orders[used]))
         if not column.is_factor:

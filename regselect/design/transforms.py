@@ -246,6 +246,14 @@ def relevel(x: Any, ref: Any) -> Any:
     return patsy.builtins.C(x, patsy.builtins.Treatment(ref))
 
 
+def cbind(events: Any, failures: Any, *others: Any) -> Any:
+    """A binomial response. A row without trials is missing."""
+    counts = np.column_stack(np.broadcast_arrays(events, failures, *others)).astype(float)
+    if not others and (rows := np.count_nonzero(~(counts >= 0).all(axis=1))):
+        raise ValueError(f"its events or failures are negative or undefined in {rows:,} of the rows")
+    return np.where(counts.any(axis=1, keepdims=True), counts, np.nan)
+
+
 def truth(x: Any) -> Any:
     """An operand of &, | or !. As in R, a number is true unless it is zero."""
     values = np.asarray(x)
@@ -283,6 +291,7 @@ BUILTINS: dict[str, Any] = {
     "is_na": pd.isna,
     "offset": lambda x: x,
     "relevel": relevel,
+    "cbind": cbind,
     "factor": lambda x, levels=None: patsy.builtins.C(x, levels=levels),
     "c": lambda *values: list(values),
     "np": np,

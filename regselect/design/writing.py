@@ -29,7 +29,7 @@ def readable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
 
 
 def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
-    """Text for ``statsmodels.formula.api.ols``. It needs ``np``, and any function of the user's, in scope."""
+    """Text for statsmodels' ``ols`` or ``glm``. It needs ``np``, and any function of the user's, in scope."""
     writer, parts = _Writer(encoding), []
     for unit in members.nonzero()[0].tolist():
         first = int(terms.starts[unit])
@@ -41,9 +41,12 @@ def portable_formula(encoding: Encoding, terms: Terms, members: Bools) -> str:
             pieces = encoding.pieces(t)[first - encoding.starts[t]]
             parts.append(f"{writer.function('I')}({' * '.join(map(writer.piece, pieces))})")
     response = writer.variable(encoding.response)
-    if encoding.spelling["boolean_response"] or encoding.offsets:
+    offsets = encoding.offsets if encoding.family.is_gaussian else ()  # glm() takes its offset as an argument
+    if encoding.classes is not None:
+        response = f"{writer.function('I')}(1.0 * ({writer.labelled(encoding.response)} == {encoding.classes[1]!r}))"
+    elif encoding.spelling["boolean_response"] or offsets:
         response = "1.0 * " * encoding.spelling["boolean_response"] + response
-        response = f"{writer.function('I')}({' - '.join([response, *map(writer.variable, encoding.offsets)])})"
+        response = f"{writer.function('I')}({' - '.join([response, *map(writer.variable, offsets)])})"
     return _joined(response, parts, encoding.intercept)
 
 
@@ -144,6 +147,8 @@ class _Writer:
             return f"{PANDAS}Series({arguments[0]}).{'shift' if name == 'lag' else 'diff'}({periods})"
         if name in ("is_na", "offset"):
             return f"{PANDAS + 'isna' if name == 'is_na' else self.function('I')}({arguments[0]})"
+        if name == "cbind":
+            return f"{self.np}column_stack([{', '.join(arguments)}])"
         if name == "c":
             return f"[{', '.join(arguments)}]"
         if name == "log" and len(arguments) == 2:

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..arrays import Floats, Ints
 from ..errors import SelectionError, check_choice
+from ..models.glm import Distribution
 from ..problems import LABELS
 from ..tuning import Choice, Result
 from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, row_axes, share_bars, spread_out
@@ -111,7 +112,10 @@ def _cv(result: Result, ax: Any) -> Any:
     ax.axhline(mean[best] + error[best], color=GREY, linestyle=":", linewidth=1)
     if np.nanmax(mean) > 30 * mean[best] > 0:
         ax.set_yscale("log")
-    ax.set_ylabel(f"mean squared error, {result.scheme.describe().replace('cross-validation', 'CV')}")
+    measure = {"gaussian": "squared error", "negative_binomial": "-2 log-likelihood"}.get(
+        result.model.family.name, "deviance"
+    )
+    ax.set_ylabel(f"mean {measure}, {result.scheme.describe().replace('cross-validation', 'CV')}")
     ax.legend(fontsize="small", framealpha=0.85, edgecolor="none")
     along.dress(ax)
     _size_on_top(ax, result, along)
@@ -194,7 +198,7 @@ def _coefficients(result: Result, ax: Any) -> Any:
 
 
 def _subsets(result: Result, ax: Any) -> Any:
-    name = result.criterion if result.criterion in result.optima else next(iter(result.optima), "rss")
+    name = result.criterion if result.criterion in result.optima else next(iter(result.optima), result.fit_name)
     values = result.path_columns[name] * (-1 if name == "adj_r2" else 1)
     models: dict[bytes, int] = {}
     for row in np.argsort(values, kind="stable").tolist():
@@ -214,7 +218,9 @@ def _subsets(result: Result, ax: Any) -> Any:
     name_rows(ax, [result.terms.names[t] for t in terms])
     ax.set_xticks(range(len(rows)), numbers(values[rows] - values[rows[0]], 2), fontsize="small", rotation=45)
     ax.set_xlim(-0.6, len(rows) - 0.4)
-    ax.set_xlabel(f"{LABELS.get(name, 'RSS')}: distance from the best (the chosen model is orange)")
+    ax.set_xlabel(
+        f"{LABELS.get(name, name.replace('rss', 'RSS'))}: distance from the best (the chosen model is orange)"
+    )
     if len(terms) < len(used):
         ax.set_ylabel(f"{len(terms)} of the {len(used):,} terms that these models use")
     return ax
@@ -247,14 +253,17 @@ def _importance(result: Result, ax: Any) -> Any:
 
 
 def _residuals(result: Result, ax: Any) -> Any:
-    Z = result.rows("The residual plot").Z
-    fitted = result.model.predict(Z[:, result.model.columns])
-    fitted, residuals = fitted + result.design.offset, Z[:, -1] - fitted
+    rows, model = result.rows("The residual plot"), result.model
+    X = rows.Z[:, model.columns]
+    fitted, residuals = model.mean(X, rows.offset), -model.linear(X, less=rows.y)
+    if not model.family.is_gaussian:
+        law = Distribution(rows, model.family, model.theta)
+        residuals = np.sign(rows.y - fitted) * np.sqrt(law.weights * law.deviances(fitted))
     ax, n = axes(ax), len(fitted)
     ax.axhline(0, color=GREY, linewidth=1)
     size, opacity = (4, 0.6) if n < 1000 else (2, 0.35)
     marker = "o" if n < MOST_POINTS else ","
     ax.plot(fitted, residuals, marker, color=BLUE, ms=size, mew=0, alpha=opacity, rasterized=n > 1000)
     ax.set_xlabel(f"fitted {shorten(result.design.encoding.response, 50)}", **literal())
-    ax.set_ylabel("residual")
+    ax.set_ylabel("residual" if model.family.is_gaussian else "deviance residual")
     return ax

@@ -37,6 +37,9 @@ def _overview(result: Result) -> list[str]:
     procedure, columns, row = result.procedure, result.path_columns, result.row
     rows = f"{result.model.n:,} {'weighted ' * (result.design.encoding.reader.weights is not None)}rows"
     first = f"{rows}; {count(len(result.terms), 'candidate term')} in {count(int(result.terms.starts[-1]), 'column')}."
+    model, family = result.model, result.model.family
+    if not family.is_gaussian:
+        first += f" {family.description}."
     if result.terms.forced.any():
         first += f" Always included: {shorten(listing(result.term_names(result.terms.forced)), 100)}."
     if procedure.convention == "textbook":
@@ -48,13 +51,14 @@ def _overview(result: Result) -> list[str]:
         proven = columns["proven"][row] and (path.shortfall is None or path.shortfall.chosen_is_proven)
         what.append("proven best" if proven else "not proven")
     measures = [
-        f"RSS {number(result.model.rss, 7)}",
-        f"R2 {1 - result.model.rss / result.outcome.plan.criteria.tss:z.4f}",
+        f"{'RSS' if family.is_gaussian else 'Deviance'} {number(model.deviance, 7)}",
+        f"{'R2' if family.is_gaussian else 'share explained'} {model.explained:z.4f}",
         f"log-likelihood {result.model.llf:.2f}",
     ]
+    measures += [] if model.theta is None else [f"theta {model.theta:.5g}"]
     second = f"Chosen {_how(result)}: {', '.join(what)}."
     if result.average is not None:
-        second = f"The average of {count(len(columns['rss']), 'model')}, weighted {_how(result)}."
+        second = f"The average of {count(len(columns['df']), 'model')}, weighted {_how(result)}."
     return [first, second, f"{', '.join(measures)}."]
 
 
@@ -70,7 +74,7 @@ def _how(result: Result) -> str:
         return "as asked"
     if choice.criterion == "cv":
         return f"by {result.scheme.describe()}{' and the one-standard-error rule' * (choice.rule == '1se')}"
-    return result.method.describe(choice.criterion) or f"by {_label(choice.criterion)}"
+    return result.method.describe(choice.criterion, result.model.family.is_gaussian) or f"by {_label(choice.criterion)}"
 
 
 def _label(name: str) -> str:
@@ -107,7 +111,13 @@ def _path(result: Result) -> Grid:
         cells["df"] = [f"{df:.1f}" for df in columns["df"][shown]]
     if result.outcome.path.proven is not None and not columns["proven"].all():
         cells["proven"] = ["yes" if proven else "no" for proven in columns["proven"][shown]]
-    cells["R2"] = [f"{value:z.4f}" for value in columns["r2"][shown]]
+    if not result.model.family.is_gaussian:
+        cells["deviance"] = numbers(columns["deviance"][shown], 5)
+    if result.model.family.estimates_theta:
+        cells["theta"] = [f"{value:.4g}" for value in columns["theta"][shown]]
+    cells["R2" if result.model.family.is_gaussian else "explained"] = [
+        f"{value:z.4f}" for value in columns["r2"][shown]
+    ]
     best = set()
     for name in (name for name in (*CRITERIA, "cv") if name in optima):
         if len(rows) > 1:
@@ -118,7 +128,7 @@ def _path(result: Result) -> Grid:
     if "cv" in optima:
         cells["SE"] = numbers(columns["cv_se"][shown], 3)
     lines = iter(zip(*cells.values()))
-    title = f"Path ({count(len(columns['rss']), 'model')}{'; the best by each criterion is marked' * bool(best)})"
+    title = f"Path ({count(len(columns['df']), 'model')}{'; the best by each criterion is marked' * bool(best)})"
     left = [j for j, name in enumerate(cells) if name in ("step", "proven")]
     return Grid(
         title,
@@ -133,7 +143,7 @@ def _path(result: Result) -> Grid:
 def _weighted_models(result: Result) -> list[Grid]:
     columns, average = result.path_columns, result.outcome.path.average
     assert average is not None and result.criterion is not None
-    shown = sorted({*range(min(len(columns["rss"]), TOP_MODELS)), result.row})
+    shown = sorted({*range(min(len(columns["df"]), TOP_MODELS)), result.row})
     cells = [
         map(str, columns["model_size"][shown]),
         *([f"{value:.2f}" for value in columns[name][shown]] for name in (result.criterion, "delta")),
@@ -141,7 +151,7 @@ def _weighted_models(result: Result) -> list[Grid]:
         (_within(result.term_names(result.members_of(row)) or ["(no terms)"], " + ", 78) for row in shown),
     ]
     title = (
-        f"Top models ({len(shown)} of {len(columns['rss']):,}, with {columns['weight'][shown].sum():.0%} of the weight)"
+        f"Top models ({len(shown)} of {len(columns['df']):,}, with {columns['weight'][shown].sum():.0%} of the weight)"
     )
     header, chosen = ["size", _label(result.criterion), "delta", "weight", "terms"], shown.index(result.row)
     order = np.argsort(-average.importance, kind="stable")[:COEFFICIENT_ROWS]

@@ -12,11 +12,11 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from ..arrays import Floats, Ints
 from ..data import Folds, Sample, Splits
-from ..errors import SelectionError, check_choice, check_number
+from ..design import least_squares_only
+from ..errors import SelectionError, check_choice, check_number, listing, warn
 from ..linalg import Moments, Terms, in_turn
 from ..models.model import Model
 from ..problems import Problem
@@ -36,6 +36,8 @@ def infer(result: Result, level: float, how: str) -> pd.DataFrame:
     check_number("level", level, 0, 1)
     check_choice("how", how, ("conditional", "split"))
     check_selects_terms(result, "inference()")
+    if how == "conditional" and not result.model.family.is_gaussian:
+        raise least_squares_only("Conditional inference", result.model.family, 'Use inference(how="split").')
     columns, table = _conditional(result, level) if how == "conditional" else _split(result, level)
     return pd.DataFrame(np.reshape(table, (-1, 4)), result.names(columns), COLUMNS)
 
@@ -68,7 +70,7 @@ def _model_columns(outcome: Outcome, terms: Terms) -> Ints:
 
 def _unshrunk(problem: Problem, columns: Ints) -> Model:
     """The ordinary fit on those of the columns that are independent."""
-    return problem.fit(columns[np.sort(in_turn(problem.quadratic().take(columns), problem.intercept).basis)])
+    return problem.fit(columns[np.sort(in_turn(problem.moments.take(columns), problem.intercept).basis)])
 
 
 def _conditional(result: Result, level: float) -> tuple[Ints, list[list[float]]]:
@@ -78,7 +80,7 @@ def _conditional(result: Result, level: float) -> tuple[Ints, list[list[float]]]
             f"inference() needs the noise variance, and with {result.model.n} rows the full model leaves nothing to "
             'estimate it from. Pass sigma2= to select(), or use inference(how="split").'
         )
-    sample, splits, moments = problem.sample, result.scheme, problem.quadratic()
+    sample, splits, moments = problem.sample, result.scheme, problem.moments
     procedure = result.procedure.for_rerun(terms, sample.n, result.outcome, exact=True)
     chosen = _model_columns(result.outcome, terms)
     if result.outcome.is_unproven and not np.array_equal(
@@ -141,15 +143,20 @@ def _region(inside: Callable[[float], bool], zero: float) -> Floats:
 def _split(result: Result, level: float) -> tuple[Ints, Floats]:
     purpose = 'inference(how="split")'
     rows, choice = result.rows(purpose), result.procedure.choice
-    order = np.random.default_rng([result.procedure.seed, 2]).permutation(rows.n)
-    first, second = order[: rows.n // 2], np.sort(order[rows.n // 2 :])
+    first, second = rows.halves(result.procedure.seed, 2)
     # The model must leave the second half degrees of freedom to test with.
     most = min(max(len(second) - 3, 0), len(second) if choice.max_size is None else choice.max_size)
     outcome = rerun_on(result, replace(result.procedure, choice=replace(choice, max_size=most)), first, purpose)
     tested = result.problem(purpose).on(rows.take(second))
     model = _unshrunk(tested, _model_columns(outcome, result.terms))
     assert model.covariance_root is not None
-    columns, coefs, df = model.columns, model.slopes, model.df_resid
-    errors = np.linalg.norm(model.covariance_root, axis=1) * math.sqrt(max(model.rss, tested.quadratic().floor) / df)
-    margin = stdtrit(df, 0.5 + level / 2) * errors
-    return columns, np.column_stack([coefs, 2 * stdtr(df, -np.abs(coefs / errors)), coefs - margin, coefs + margin])
+    columns, coefs = model.columns, model.slopes
+    variance = max(model.dispersion, tested.moments.floor / model.df_resid) if tested.is_quadratic else model.dispersion
+    errors = np.linalg.norm(model.covariance_root[len(model.covariance_root) - len(columns) :], axis=1) * math.sqrt(
+        variance
+    )
+    errors[np.isin(columns, unbounded := tested.unbounded(columns))] = np.inf
+    if len(unbounded):
+        warn(f"The rows that test the model are separated by {listing(result.names(unbounded))}, which get no bounds.")
+    margin = model.quantile(level) * errors
+    return columns, np.column_stack([coefs, model.p_values(coefs / errors), coefs - margin, coefs + margin])

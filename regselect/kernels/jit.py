@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,6 +53,16 @@ def helper(function: F) -> F:
 def inlined(function: F) -> F:
     """As `helper`, for a function so short that a call would cost more than its body."""
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def by_state(functions: dict[type, Any]) -> Any:
+    """A helper that runs the function for the class of its first argument, and compiles only that one."""
+
+    def either(*arguments: Any) -> Any:
+        return functions[type(arguments[0])](*arguments)
+
+    overload(either, jit_options=_OPTIONS, strict=False)(lambda state, *rest: functions[state.instance_class])
+    return either
 
 
 class _Notice(event.Listener):

@@ -2,10 +2,11 @@
 
 The searches spend their time in loops of 20 to 200 elements, too short for the compiler's own
 vectoriser, whose set-up and scalar remainder cost more than the loop. Each function here states
-its meaning in NumPy, which is what runs under ``NUMBA_DISABLE_JIT=1``, and is lowered to one
-vector instruction (or two or four, on processors with narrower registers).
+its meaning in NumPy, which is what runs under ``NUMBA_DISABLE_JIT=1``, and is lowered to
+vector instructions (twice or four times as many, on processors with narrower registers).
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,7 @@ from .jit import inlined
 
 LANES = 8
 TAG_MASK = 0xFFFF
+MOST_EXPONENT = 300.0  # products of a few such powers neither overflow nor become subnormal
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
@@ -118,6 +120,32 @@ def _emit_total(builder: Any, value: Any) -> Any:
     return _call(builder, "llvm.vector.reduce.fadd.v8f64", zero.type, zero, value, fastmath=["reassoc"])
 
 
+def _horner(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    value = _DOUBLES([coefficients[-1]] * LANES)
+    for coefficient in coefficients[-2::-1]:
+        value = _call(builder, "llvm.fmuladd.v8f64", _DOUBLES, value, x, _DOUBLES([coefficient] * LANES))
+    return value
+
+
+def _emit_exp(builder: Any, x: Any) -> Any:
+    """2^k exp(x - k ln 2), with the second factor from its series. Adding `shift` leaves k in the last bits."""
+    shift, ln2_high, ln2_low = 1.5 * 2**52 + 1023, 0.6931471803691238, 1.9082149292705877e-10
+    for order, end in [(">", _DOUBLES([MOST_EXPONENT] * LANES)), ("<", _DOUBLES([-MOST_EXPONENT] * LANES))]:
+        x = builder.select(builder.fcmp_ordered(order, x, end), end, x)
+    shifted = _horner(builder, x, [shift, 1 / math.log(2)])
+    k = builder.fsub(shifted, _DOUBLES([shift] * LANES))
+    for part in (ln2_high, ln2_low):
+        x = _call(builder, "llvm.fmuladd.v8f64", _DOUBLES, k, _DOUBLES([-part] * LANES), x)
+    power = builder.bitcast(builder.shl(builder.bitcast(shifted, _WORDS), _WORDS([52] * LANES)), _DOUBLES)
+    return builder.fmul(power, _horner(builder, x, [1 / math.factorial(i) for i in range(14)]))
+
+
+def _emit_log1p(builder: Any, x: Any) -> Any:
+    """2 artanh(x / (2 + x)), from its series."""
+    ratio = builder.fdiv(x, builder.fadd(x, _DOUBLES([2.0] * LANES)))
+    return builder.fmul(ratio, _horner(builder, builder.fmul(ratio, ratio), [2 / (2 * i + 1) for i in range(16)]))
+
+
 def _arithmetic(instruction: str) -> Callable[..., Any]:
     return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=["contract"])
 
@@ -173,6 +201,27 @@ def total(value: Floats) -> float:
 @_lowered(_lanes, (_Lanes,) * 4, lambda ir, a, b, yes, no: ir.select(ir.fcmp_ordered(">", a, b), yes, no))
 def above(a: Floats, b: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(a > b, yes, no)
+
+
+@_lowered(_lanes, (_Lanes,), lambda builder, x: _call(builder, "llvm.fabs.v8f64", _DOUBLES, x))
+def magnitude(value: Floats) -> Floats:
+    return np.abs(value)
+
+
+@_lowered(types.float64, (_Lanes,), lambda b, x: _call(b, "llvm.vector.reduce.fmax.v8f64", ir.DoubleType(), x))
+def greatest(value: Floats) -> float:
+    return float(np.fmax.reduce(value))
+
+
+@_lowered(_lanes, (_Lanes,), _emit_exp)
+def exp(value: Floats) -> Floats:
+    return np.exp(np.clip(value, -MOST_EXPONENT, MOST_EXPONENT))
+
+
+@_lowered(_lanes, (_Lanes,), _emit_log1p)
+def log1p(value: Floats) -> Floats:
+    """Only for values from 0 to 1."""
+    return np.log1p(value)
 
 
 @_lowered(_lanes, (_Lanes, types.Integer), _emit_tagged)

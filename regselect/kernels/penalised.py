@@ -16,7 +16,7 @@ PIVOT_FLOOR = 1e-13
 
 
 @inlined
-def _miss(b: Floats, gradient: Floats, first: int, stop: int, l1: float, l2: float) -> float:
+def miss(b: Floats, gradient: Floats, first: int, stop: int, l1: float, l2: float) -> float:
     """The optimality conditions of one group: how far its gradient is from any subgradient of its penalty."""
     if stop - first == 1:
         rest = gradient[first] - l2 * b[first]
@@ -29,25 +29,27 @@ def _miss(b: Floats, gradient: Floats, first: int, stop: int, l1: float, l2: flo
 
 
 @kernel
-def violations(b: Floats, gradients: Floats, starts: Ints, weight: Floats, l1: Floats, l2: float, out: Floats) -> None:
+def violations(b: Floats, gradients: Floats, starts: Ints, weight: Floats, l1: Floats, l2: Floats, out: Floats) -> None:
+    """`l1` has a value for each row of gradients, and `l2` for each group."""
     for row in range(len(out)):
         for g in range(len(weight)):
             if len(b) == len(weight):  # on its own, this case needs no look at the groups, and is much faster
-                out[row, g] = _miss(b, gradients[row], g, g + 1, l1[row] * weight[g], l2)
+                out[row, g] = miss(b, gradients[row], g, g + 1, l1[row] * weight[g], l2[g])
             else:
-                out[row, g] = _miss(b, gradients[row], starts[g], starts[g + 1], l1[row] * weight[g], l2)
+                out[row, g] = miss(b, gradients[row], starts[g], starts[g + 1], l1[row] * weight[g], l2[g])
 
 
 class ActiveSet(NamedTuple):
     G: Floats
     c: Floats
     weight: Floats  # of each column's l1 penalty
+    shrink: Floats  # and of its l2 penalty
     tolerance: Floats  # by column
     b: Floats
     gradient: Floats
     drift: Floats  # the gradient's change per unit of penalty, over the last step
     sign: Floats  # 0 for the inactive
-    U: Floats  # upper Cholesky factor of the active block of G + ridge I
+    U: Floats  # upper Cholesky factor of the active block of G + ridge diag(shrink)
     ridge: Floats  # the l2 penalty when U was made, and the rounds that U has served since it went stale
     active: Ints
     batch: Floats  # right-hand sides for U
@@ -106,7 +108,7 @@ def _activate(s: ActiveSet, count: int, insist: int) -> None:
                 x[i] = X[row, i]
             for i in range(known, k):
                 x[i] = (s.G[j, s.active[i]] - dot(X[i - known], 0, x, 0, i)) / U[i, i]
-            pivot = s.G[j, j] + s.ridge[0] - dot(x, 0, x, 0, k)
+            pivot = s.G[j, j] + s.ridge[0] * s.shrink[j] - dot(x, 0, x, 0, k)
             if pivot < 1e-8 * s.G[j, j] and first + row >= insist:
                 s.sign[j] = 0.0
             else:
@@ -165,8 +167,8 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
     step, excess, m = s.batch[0], s.scratch[1], len(s.c)
     start = s.scratch[2]
     for i in range(s.size[0]):
-        start[s.active[i]] = s.b[s.active[i]]
-        excess[i] = s.gradient[s.active[i]] - l1 * s.weight[s.active[i]] * s.sign[s.active[i]] - l2 * s.b[s.active[i]]
+        j = s.active[i]
+        start[j], excess[i] = s.b[j], s.gradient[j] - l1 * s.weight[j] * s.sign[j] - l2 * s.shrink[j] * s.b[j]
     blocked = 0
     while blocked >= 0:
         k = s.size[0]
@@ -176,7 +178,7 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
         blocked, share = -1, 1.0
         for i in range(k):
             j = s.active[i]
-            if step[i] * s.sign[j] < 0.0 and abs(s.b[j]) <= share * abs(step[i]):
+            if step[i] * s.sign[j] < 0.0 < l1 * s.weight[j] and abs(s.b[j]) <= share * abs(step[i]):
                 blocked, share = i, abs(s.b[j] / step[i])
         for i in range(k):
             s.b[s.active[i]] += share * step[i]
@@ -187,7 +189,8 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
     if 2 * k > m:  # fewer rows of G are read this way: the solve itself gives the active columns' gradient
         for j in range(m):
             if s.sign[j]:
-                s.gradient[j] = l1 * s.weight[j] * s.sign[j] + l2 * s.b[j] + (s.ridge[0] - l2) * (s.b[j] - start[j])
+                ridge = l2 * s.b[j] + (s.ridge[0] - l2) * (s.b[j] - start[j])
+                s.gradient[j] = l1 * s.weight[j] * s.sign[j] + s.shrink[j] * ridge
             else:
                 s.gradient[j] = s.c[j] - dot(s.G, j * m, s.b, 0, m)
         return
@@ -201,7 +204,7 @@ def _settle(s: ActiveSet, l1: float, l2: float) -> None:
 
 
 @helper
-def _refactor(s: ActiveSet, l2: float) -> None:
+def refactor(s: ActiveSet, l2: float) -> None:
     s.size[0], s.ridge[0], s.ridge[1] = 0, l2, 0.0
     count = s.size[0]
     for j in range(len(s.c)):
@@ -222,7 +225,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
     """
     m = len(s.c)
     if s.size[0] == 0:
-        _refactor(s, l2[0])
+        refactor(s, l2[0])
     for row in range(len(out)):
         penalty, before = l1[row + 1], s.scratch[0]
         ahead = penalty - l1[row]
@@ -236,12 +239,14 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
                 s.ridge[1] += 1.0
                 if s.ridge[1] * 3 * (m + s.size[0]) > s.size[0] * s.size[0]:
                     soon = l2[min(row + 2, len(l2) - 1)]  # so that it is less stale on average
-                    _refactor(s, soon if soon > 0.8 * l2[row] and s.size[0] > 100 else l2[row])
+                    refactor(s, soon if soon > 0.8 * l2[row] and s.size[0] > 100 else l2[row])
             _admit(s, penalty, 0.0 if rounds else ahead)
             _settle(s, penalty, l2[row])
             optimal, rounds = True, rounds + 1
             for j in range(m):
-                optimal &= _miss(s.b, s.gradient, j, j + 1, penalty * s.weight[j], l2[row]) <= s.tolerance[j]
+                optimal &= (
+                    miss(s.b, s.gradient, j, j + 1, penalty * s.weight[j], l2[row] * s.shrink[j]) <= s.tolerance[j]
+                )
         for j in range(m):
             s.drift[j] = (s.gradient[j] - before[j]) / ahead if ahead else 0.0
             out[row, j] = s.b[j]
@@ -259,13 +264,14 @@ MEMORY = 6  # sweeps that one extrapolation combines
 
 
 class Descent(NamedTuple):
-    """The penalty is l1 sum(weight |b_g|). Each group's block of G is the identity."""
+    """The penalty is l1 sum(weight |b_g|)."""
 
     G: Floats
     c: Floats
-    tolerance: float
+    tolerance: Floats  # by column
     starts: Ints
     weight: Floats
+    curvature: Floats  # no less than the eigenvalues of each group's block of G, and best if all those equal it
     points: Floats  # [b, gradient]: now (row 0), after each of the last sweeps, and two rows of scratch
     earlier: Floats  # the same at the last three penalties
     system: Floats
@@ -277,10 +283,10 @@ def _sweep(s: Descent, l1: float) -> None:
     for g in range(len(s.weight)):
         first, stop, norm = s.starts[g], s.starts[g + 1], 0.0
         for j in range(first, stop):
-            moves[j] = x[m + j] + x[j]
+            moves[j] = x[m + j] + s.curvature[g] * x[j]
             norm += moves[j] * moves[j]
         norm = math.sqrt(norm)
-        shrink = 1.0 - l1 * s.weight[g] / norm if norm > l1 * s.weight[g] else 0.0
+        shrink = (1.0 - l1 * s.weight[g] / norm) / s.curvature[g] if norm > l1 * s.weight[g] else 0.0
         for j in range(first, stop):
             target = shrink * moves[j]
             if target != x[j]:
@@ -296,8 +302,25 @@ def _assess(s: Descent, x: Floats, l1: float) -> tuple[float, bool]:
     for g in range(len(s.weight)):
         first, stop, threshold = s.starts[g], s.starts[g + 1], l1 * s.weight[g]
         objective += threshold * math.sqrt(dot(x, first, x, first, stop - first))
-        optimal &= _miss(x, x[m:], first, stop, threshold, 0.0) <= s.tolerance
+        optimal &= miss(x, x[m:], first, stop, threshold, 0.0) <= s.tolerance[first]
     return objective, optimal
+
+
+@helper
+def shortest_mix(A: Floats, count: int) -> None:
+    """From some vectors' inner products, put in the next column the shares, summing to 1, of their shortest mix."""
+    for i in range(count):
+        A[i, i], A[i, count] = A[i, i] * (1.0 + 1e-10), 1.0
+    for i in range(count):
+        for k in range(count):
+            ratio = A[k, i] / A[i, i] if k != i else 0.0
+            for j in range(count + 1):
+                A[k, j] -= ratio * A[i, j]
+    whole = 0.0
+    for i in range(count):
+        whole += A[i, count] / A[i, i]
+    for i in range(count):
+        A[i, count] /= A[i, i] * whole
 
 
 @helper
@@ -310,18 +333,10 @@ def _extrapolate(s: Descent) -> None:
     for i in range(MEMORY):
         for j in range(MEMORY):
             A[i, j] = dot(P, (i + 1) * 2 * m, P, (j + 1) * 2 * m, m)
-        A[i, i] *= 1.0 + 1e-10
-        A[i, MEMORY] = 1.0
-    for i in range(MEMORY):
-        for k in range(MEMORY):
-            ratio = A[k, i] / A[i, i] if k != i else 0.0
-            for j in range(MEMORY + 1):
-                A[k, j] -= ratio * A[i, j]
-    whole, part = 0.0, 0.0
-    for i in range(MEMORY):
-        whole += A[i, MEMORY] / A[i, i]
+    shortest_mix(A, MEMORY)
+    part = 0.0
     for i in range(1, MEMORY):
-        part += A[i - 1, MEMORY] / A[i - 1, i - 1] / whole
+        part += A[i - 1, MEMORY]
         axpy(-part, P, (i + 1) * 2 * m, P, (MEMORY + 1) * 2 * m, 2 * m)
 
 
@@ -336,9 +351,10 @@ def _try(s: Descent, l1: float) -> None:
 
 
 @kernel
-def descend(s: Descent, l1: Floats, patience: int, out: Floats) -> int:
+def descend(s: Descent, l1: Floats, out: Floats) -> int:
     """Solve the group lasso at each penalty by block coordinate descent. Return how many were solved."""
     P, E, m = s.points, s.earlier, len(s.c)
+    patience = min(300 + 3e7 / (m * m), 3000)
     for row in range(len(out)):
         for j in range(2 * m):  # the parabola through the last three solutions
             P[MEMORY + 1, j] = 3.0 * (E[0, j] - E[1, j]) + E[2, j]

@@ -58,3 +58,15 @@ def downdate(whole: Floats, part: Floats, shift: Floats, out: Floats) -> None:
             at, length = i * q + j, min(q - j, LANES)
             rest = load_head(whole, at, length) - load_head(part, at, length)
             store_head(out, at, length, rest - splat(shift[i]) * load_head(shift, j, length))
+
+
+@kernel
+def transpose(Z: Floats, rows: Ints, shift: Floats, scale: Floats, out: Floats) -> None:
+    """Set the rows of `out` to the columns of (Z[rows] - shift) scale."""
+    for top in range(0, len(rows), 32):
+        for i in range(top + 32, min(top + 64, len(rows))):
+            for j in range(0, len(out), LANES):
+                prefetch(Z, rows[i] * Z.shape[1] + j)
+        for j in range(np.uint64(len(out))):
+            for i in range(np.uint64(top), np.uint64(min(top + 32, len(rows)))):
+                out[j, i] = (Z[np.uint64(rows[i]), j] - shift[j]) * scale[j]

@@ -261,8 +261,8 @@ def fill(s: Factorisation, terms: Ints, skip_redundant: bool) -> None:
                     s.slots[0, j] = OUT
 
 
-@helper
-def _best_move(
+@kernel
+def best_move(
     s: Factorisation, rss: float, slope: Floats, level: Floats, floor: float, largest: int, by_column: bool
 ) -> int:
     """The move with the lowest score, max(RSS, floor) slope[rank] + level[rank], or -1.
@@ -314,7 +314,7 @@ def walk(
     """
     for step in range(len(log)):
         rss = price(s)
-        t = _best_move(s, rss, slope, level, floor, largest, by_column)
+        t = best_move(s, rss, slope, level, floor, largest, by_column)
         log[step, 0], log[step, 1], log[step, 2] = rss, s.counts[0], t
         for i in range(s.counts[0]):
             coefs[step, s.slots[2, i]] = s.coefs[i]

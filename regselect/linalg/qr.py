@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats, Ints, lazy
 from ..kernels import stepwise as kernel
 from ..runtime import jobs
-from .moments import Moments
+from .moments import TRUSTED_CONDITION, Moments
 from .terms import Terms
 
 SLICE = 2e7  # multiplications between looks at Ctrl-C
@@ -76,6 +76,18 @@ class SubsetQR:
             yield log[:done], coefs[:done]
             if log[done - 1, 2] < 0:
                 return
+
+    def entry(self, term: int) -> list[float]:
+        """A row as `walk` gives them, for the present model."""
+        return [self.rss, self.rank, term]
+
+    def orthonormal(self) -> tuple[Floats, Floats]:
+        """A row for each orthonormal direction of the model, as coefficients on its scaled basis; and the inverse."""
+        return self.state.T[: self.rank, : self.rank].T, self.state.W[self.basis, : self.rank]
+
+    @property
+    def is_well_conditioned(self) -> bool:
+        return bool(self.state.duals[0, : self.rank].max(initial=0) < TRUSTED_CONDITION)
 
     @property
     def rank(self) -> int:

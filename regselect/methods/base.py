@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..linalg import Terms
 from ..models.model import Model
 from ..problems import CRITERIA, Criteria, Problem
@@ -38,6 +38,7 @@ class Method(ABC):
     subsets: ClassVar[bool] = False  # whether its models are unshrunk fits of the terms in `Path.members`
     dense: ClassVar[bool] = False  # whether every model but the empty one uses all the columns
     coding_free: ClassVar[bool] = False  # whether the fit is the same however factors are coded
+    any_family: ClassVar[bool] = True  # or only least squares
     axis: ClassVar[str] = "size"  # what its path runs along: or "step", "penalty" or "components"
     variant: ClassVar[str] = ""  # the name of `Path.variant`
     shown: ClassVar[dict[str, tuple[str, str]]] = {}  # the heading and format of the `Path.details` that it prints
@@ -51,7 +52,11 @@ class Method(ABC):
 
     def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
         """The model to report for the chosen row."""
-        return problem.report(*path.slopes(row))
+        return problem.report(path.only(row))
+
+    def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:
+        """The columns of a row whose slopes nothing holds back."""
+        return terms.columns(path.members_of(row, terms) if self.subsets else terms.forced)
 
     @classmethod
     def option_names(cls) -> list[str]:
@@ -65,7 +70,7 @@ class Method(ABC):
         """None, if there is only one candidate."""
         return "cv"
 
-    def describe(self, criterion: str) -> str | None:
+    def describe(self, criterion: str, is_gaussian: bool) -> str | None:
         """How it chooses by a criterion of its own."""
         return None
 

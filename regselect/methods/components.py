@@ -11,7 +11,7 @@ from ..errors import check_choice
 from ..kernels.components import pls
 from ..linalg import TRUSTED_CONDITION, Standardised, Terms
 from ..models.model import Components, Model
-from ..problems import Problem
+from ..problems import LeastSquares, Problem
 from ..runtime import jobs
 from .base import Method, SearchPlan, register
 from .path import Path
@@ -35,7 +35,7 @@ class Axes:
 
 @dataclass(frozen=True)
 class OnComponents(Method):
-    dense, axis = True, "components"
+    dense, axis, any_family = True, "components", False
     shown: ClassVar = {"x_r2": ("X explained", ".1%")}
     prefix: ClassVar[str]  # of the components' names
     standardize: bool = True
@@ -48,7 +48,7 @@ class OnComponents(Method):
         """The first `most` components, or as many as there are."""
 
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
-        moments = problem.quadratic()
+        moments = problem.moments
         scaled = Standardised.of(moments, terms, self.standardize)
         rank = min(moments.p, moments.n - terms.intercept) if plan.rank is None else plan.rank
         most = max(0, min(rank - len(scaled.included), scaled.m))
@@ -66,12 +66,13 @@ class OnComponents(Method):
         return path
 
     def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
-        scaled = Standardised.of(problem.quadratic(), terms, self.standardize)
+        scaled = Standardised.of(problem.moments, terms, self.standardize)
         axes = self.axes(scaled, int(path.size[row]))
         columns, scores = scaled.directions(np.arange(scaled.m), axes.weights / scaled.y_scale)
-        basis = np.zeros((len(scaled.included) + len(scores), problem.quadratic().p))
+        basis = np.zeros((len(scaled.included) + len(scores), problem.moments.p))
         basis[:, columns] = np.vstack([columns == scaled.included[:, None], scores])
         names, used = [f"{self.prefix}{i + 1}" for i in range(len(scores))], np.flatnonzero(basis.any(axis=0))
+        assert isinstance(problem, LeastSquares)
         return replace(problem.fit(used, basis[:, used]), components=Components(names, basis, axes.loadings))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..linalg import Terms
-from ..models.model import Average
+from ..models.model import Average, Fits
 
 
 @dataclass(frozen=True)
@@ -18,29 +18,24 @@ class Shortfall:
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class Path(Fits):
     """One row for each candidate model, in path order."""
 
-    columns: Ints  # the design columns that any row uses, in rising order
-    coefs: Floats  # their slopes, in the data's units
     size: Ints
     df: Floats
     position: Ints  # what cross-validation tunes: the columns held or moved, the penalty's number, or the components
-    deviance: Floats | None = None  # None where the method does not get it for free
+    loss: Floats | None = None  # None where the method does not get it for free
     members: Bools | None = None  # of subset methods: the terms in each model
     runner_up: Bools | None = None  # the rows that are not the best of their size
     stops: Bools | None = None  # the rows at which the method's own rule would end the search
     penalty: Floats | None = None
     variant: Floats | None = None  # a second tuning value, which the method names
     proven: Bools | None = None
-    bound: Floats | None = None  # of a search cut short: a deviance that no model of the row's size can beat
+    bound: Floats | None = None  # of a search cut short: a loss that no model of the row's size can beat
     shortfall: Shortfall | None = None
     proof_seconds: float = 0.0  # of one thread, as estimated for a proof that is not quick
     average: Average | None = None  # over all the rows, where the method reports that and not one of them
     details: dict[str, Any] = field(default_factory=dict)  # further columns, only for the user's table
-
-    def __len__(self) -> int:
-        return len(self.size)
 
     def rows_at(self, positions: Ints) -> Ints:
         """For each position, the first row that has it, or has the nearest to it."""
@@ -50,8 +45,3 @@ class Path:
     def members_of(self, row: int, terms: Terms) -> Bools:
         """The terms in one row's model."""
         return terms.holding(self.slopes(row)[0]) | terms.forced if self.members is None else self.members[row]
-
-    def slopes(self, row: int) -> tuple[Ints, Floats]:
-        """The columns with a non-zero slope in one row, and those slopes."""
-        used = self.coefs[row].nonzero()[0]
-        return self.columns[used], self.coefs[row, used]

@@ -20,6 +20,7 @@ class Predictor:
     unseen: str = "raise"
     interval: str | None = None
     level: float = 0.95
+    which: str = "mean"
 
     def __call__(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
         X, offset = self.encoding.new_rows(frame, self.model.columns, self.unseen, self.model.means)
@@ -27,8 +28,10 @@ class Predictor:
 
     def at(self, X: Floats, offset: Any, index: pd.Index | None) -> pd.Series | pd.DataFrame:
         """Predictions from the model's columns."""
-        values = np.add(self.model.predict(X), offset)
+        model, is_linear = self.model, self.which == "linear"
         if self.interval is None:
+            values = np.add(model.linear(X), offset) if is_linear else model.mean(X, offset)
             return pd.Series(values, index=index, name=self.encoding.response)
-        margin = self.model.margin(X, self.level, self.interval == "prediction")
-        return pd.DataFrame({"fit": values, "lower": values - margin, "upper": values + margin}, index=index)
+        linear, margin = np.add(model.linear(X), offset), model.margin(X, self.level, self.interval == "prediction")
+        ends = np.column_stack([linear, linear - margin, linear + margin])
+        return pd.DataFrame(ends if is_linear else model.family.mean(ends), index, ["fit", "lower", "upper"])

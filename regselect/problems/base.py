@@ -1,63 +1,131 @@
 """What methods and cross-validation may ask of the loss that is being minimised."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..data import Folds, Sample, Splits
-from ..linalg import Moments, Standardised
-from ..models.model import Model
+from ..linalg import Moments, Terms, full_model
+from ..models.model import Fits, Model
 from .criteria import Criteria
+
+F = TypeVar("F", bound=Fits)
+
+
+class Estimate(NamedTuple):
+    """A quick unpenalised fit of some columns."""
+
+    size: int  # their rank
+    loss: float
+    slopes: Floats  # zero for the aliased
+    nuisance: Floats
+
+
+class Estimates(NamedTuple):
+    """The same for many models, a row for each."""
+
+    size: Floats
+    loss: Floats
+    slopes: Floats
+    nuisance: Floats
+    idle: Bools  # whether one of the model's terms adds nothing to the others
+    variances: Floats  # of the intercept, and of the slopes
+
+
+class Stepper(Protocol):
+    """A model that terms enter and leave. `linalg.SubsetQR` says what each member means."""
+
+    def add(self, members: Bools, skip_redundant: bool = False) -> Self: ...
+    def allow(self, moves: int) -> None: ...
+    def toggle(self, term: int) -> None: ...
+    def price(self) -> tuple[Floats, Ints]: ...
+    def walk(self, slope: Floats, level: Floats, largest: int, by_column: bool) -> Iterator[tuple[Floats, Floats]]: ...
+    def entry(self, term: int) -> list[float]: ...
+    def slopes(self) -> Floats: ...
+    @property
+    def members(self) -> Bools: ...
 
 
 @dataclass(frozen=True)
 class Problem(ABC):
-    """A loss on some rows. Its total is the deviance, which for least squares is the RSS."""
+    """A loss on some rows: the RSS, or -2 log-likelihood less a constant that keeps it positive."""
 
+    is_quadratic: ClassVar[bool]
     sample: Sample
     intercept: bool
+
+    @property
+    def moments(self) -> Moments:
+        """Those of the rows as they are, which give the columns' scales and dependencies."""
+        return self.sample.moments
 
     def on(self, sample: Sample) -> Self:
         return replace(self, sample=sample)
 
-    def folds(self, splits: Splits) -> Folds[Self]:
-        folds = self.sample.folds(splits)
-
-        def fold(i: int) -> tuple[Self, Self]:
-            train, test = folds.fold(i)
-            return self.on(Sample(train)), self.on(Sample(test))
-
-        return Folds(folds.count, fold)
-
-    @abstractmethod
-    def quadratic(self) -> Moments:
-        """The weighted least-squares problem that searches and solvers work on."""
-
-    @abstractmethod
     def rank(self) -> int:
         """That of all the columns."""
+        return full_model(self.moments, self.intercept)[0]
+
+    def columns_for_table(self, fits: Fits, loss: Floats) -> dict[str, Floats]:
+        """What a path reports of each model, beyond what its loss gives."""
+        return {}
+
+    def unbounded(self, columns: Ints) -> Ints:
+        """Those of some unpenalised columns whose slopes have no finite estimate."""
+        return columns[:0]
+
+    @abstractmethod
+    def folds(self, splits: Splits) -> Folds[Self]: ...
+
+    @abstractmethod
+    def quadratic(self, at: Fits | None = None) -> "Problem":
+        """The least-squares problem that matches this one near a model, or near the one without slopes."""
 
     @abstractmethod
     def criteria(self, convention: str, sigma2: float | None) -> Criteria:
         """The criteria on these rows. A `sigma2` of None is estimated."""
 
+    @property
     @abstractmethod
-    def deviance(self, columns: Ints, coefs: Floats, trained: Self) -> Floats:
-        """That of these rows, for each row of slopes fitted on the `trained` ones."""
+    def null_loss(self) -> float:
+        """That of the model without slopes."""
 
     @abstractmethod
-    def held_out_error(self, columns: Ints, coefs: Floats, trained: Self, splits: Splits) -> Floats:
-        """The standard error of the mean loss over the rows that the first fold tests, for each row of slopes."""
+    def least_loss(self) -> float:
+        """That of the model with all the columns."""
 
     @abstractmethod
-    def fit(self, columns: Ints, basis: Floats | None = None) -> Model:
-        """The unpenalised fit on independent columns, or on the combinations of any that are the rows of `basis`."""
+    def loss(self, fits: Fits) -> Floats:
+        """That of models that were fitted on these rows."""
 
     @abstractmethod
-    def fit_regularized(self, scaled: Standardised, start: Floats, l1: float, l2: float) -> Model:
-        """The elastic-net fit of the standardised problem, on the columns where `start` is not zero."""
+    def deviance(self, fits: Fits, trained: Self) -> Floats:
+        """That of these rows, for models that were fitted on the `trained` ones."""
 
     @abstractmethod
-    def report(self, columns: Ints, slopes: Floats) -> Model:
-        """The model with these slopes."""
+    def held_out_error(self, fits: Fits, trained: Self, splits: Splits) -> Floats:
+        """For each model, the standard error of the mean deviance over the rows that the first fold tests."""
+
+    @abstractmethod
+    def stepper(self, terms: Terms, moves: int) -> Stepper: ...
+
+    @abstractmethod
+    def estimate(self, columns: Ints) -> Estimate: ...
+
+    @abstractmethod
+    def estimate_all(self, terms: Terms, members: Bools) -> Estimates:
+        """Each row's model, on the columns that any of them uses."""
+
+    @abstractmethod
+    def mixture(self, fits: F, shares: Floats) -> F:
+        """What predicts the weighted mean of the models' means."""
+
+    @abstractmethod
+    def fit(self, columns: Ints) -> Model:
+        """statsmodels' unpenalised fit on independent columns."""
+
+    @abstractmethod
+    def report(self, fits: Fits) -> Model:
+        """The model that is the one row of `fits`, or their mixture."""

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, chdtrc, fdtrc
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import SelectionError
 
 CRITERIA = ("adj_r2", "cp", "aic", "aicc", "bic", "ebic")
@@ -94,6 +94,53 @@ class Criteria:
     def scores(self, name: str, rss: Floats, d: Floats) -> Floats:
         slope, level = self.ranking(name, d)
         return np.maximum(rss, self.floor) * slope + level
+
+    def widened(self, name: str, limits: Floats, delta: float) -> Floats:
+        """The losses at which the criterion is `delta` higher."""
+        if self.needs_variance(name):
+            return limits + min(delta, 1e100) * self.sigma2
+        return limits * math.exp(min(delta / self.n, 300))
+
+    def tests(self, smaller: Floats, larger: Floats, width: Ints, size: Ints) -> tuple[Floats, Floats]:
+        """The p-values and statistics of partial F tests, from the losses of nested models and the larger's size."""
+        df, residual = np.maximum(self.n - self.intercept - size, 1), np.maximum(larger, self.floor)
+        F = (np.maximum(smaller, self.floor) - residual) / width / (residual / df)
+        return fdtrc(width, df, F), F
+
+
+@dataclass(frozen=True)
+class LikelihoodCriteria(Criteria):
+    """Those of the other families. Here a loss stands for the RSS, and the null model's loss for `tss`."""
+
+    ceiling: float  # the log-likelihood at a loss of zero
+    counted: int  # the parameters in k besides the coefficients: theta
+    uncounted: int  # and those that only AICc's correction counts, as it does the variance of least squares
+
+    def llf(self, rss: Floats) -> Floats:
+        return self.ceiling - rss / 2
+
+    def table(self, rss: Floats, d: Floats) -> dict[str, Floats]:
+        llf = self.llf(rss)
+        return {"llf": llf} | {name: self._charge(name, d) - 2 * llf for name in ("aic", "aicc", "bic", "ebic")}
+
+    def _charge(self, name: str, d: Floats) -> Floats:
+        n, k = self.n, d + self.intercept + self.counted
+        if name == "aicc":
+            every = k + self.uncounted
+            return 2 * k + _ratio(2 * every * (every + 1), n - every - 1, np.inf)
+        if name == "ebic":
+            return k * math.log(n) + 2 * self._log_models(d)
+        return k * {"bic": math.log(n), "rss": 0.0}.get(name, 2.0)
+
+    def ranking(self, name: str, d: Floats) -> tuple[Floats, Floats]:
+        return np.ones(len(d)), np.minimum(self._charge(name, d), 1e100)
+
+    def widened(self, name: str, limits: Floats, delta: float) -> Floats:
+        return limits + min(delta, 1e50)
+
+    def tests(self, smaller: Floats, larger: Floats, width: Ints, size: Ints) -> tuple[Floats, Floats]:
+        """Likelihood-ratio tests."""
+        return chdtrc(width, smaller - larger), (smaller - larger) / width
 
 
 def _ratio(top: Floats | float, bottom: Floats, otherwise: float) -> Floats:

@@ -6,35 +6,57 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..data import Splits, mean_and_error
-from ..linalg import Moments, Standardised, full_model
+from ..arrays import Bools, Floats, Ints
+from ..data import Folds, Sample, Splits, mean_and_error
+from ..kernels.stepwise import ADD, DROP, fit_each
+from ..linalg import Standardised, SubsetQR, Terms, full_model, in_turn
 from ..models.fitting import Regression
-from ..models.model import Model
-from .base import Problem
+from ..models.model import Fits, Model
+from ..runtime import jobs
+from .base import Estimate, Estimates, F, Problem
 from .criteria import Criteria
+
+BLOCK = 4096  # models that are fitted from one factorisation
 
 
 class LeastSquares(Problem):
-    def quadratic(self) -> Moments:
-        return self.sample.moments
+    is_quadratic = True
 
-    def rank(self) -> int:
-        return full_model(self.sample.moments, self.intercept)[0]
+    def folds(self, splits: Splits) -> Folds[Self]:
+        folds = self.sample.folds(splits)
+
+        def fold(i: int) -> tuple[Self, Self]:
+            train, test = folds.fold(i)
+            return self.on(Sample(train)), self.on(Sample(test))
+
+        return Folds(folds.count, fold)
+
+    def quadratic(self, at: Fits | None = None) -> Self:
+        return self
 
     def criteria(self, convention: str, sigma2: float | None) -> Criteria:
-        moments = self.sample.moments
+        moments = self.moments
         sigma2 = full_model(moments, self.intercept)[1] if sigma2 is None else sigma2
-        tss = float(moments.squares[-1])
         return Criteria(
-            moments.n, moments.p, self.intercept, tss, moments.floor, moments.log_weights, sigma2, convention
+            moments.n, moments.p, self.intercept, self.null_loss, moments.floor, moments.log_weights, sigma2, convention
         )
 
-    def deviance(self, columns: Ints, coefs: Floats, trained: Self) -> Floats:
-        return self.sample.moments.squared_errors(columns, coefs, trained.sample.moments)
+    @property
+    def null_loss(self) -> float:
+        return float(self.moments.squares[-1])
 
-    def held_out_error(self, columns: Ints, coefs: Floats, trained: Self, splits: Splits) -> Floats:
-        origin, offset = trained.sample.moments.origin, trained.sample.moments.offset
+    def least_loss(self) -> float:
+        rank, variance = full_model(self.moments, self.intercept)
+        return variance * (self.moments.n - self.intercept - rank)
+
+    def loss(self, fits: Fits) -> Floats:
+        return self.deviance(fits, self)
+
+    def deviance(self, fits: Fits, trained: Self) -> Floats:
+        return self.moments.squared_errors(fits.columns, fits.coefs, trained.moments)
+
+    def held_out_error(self, fits: Fits, trained: Self, splits: Splits) -> Floats:
+        origin, offset, columns, coefs = trained.moments.origin, trained.moments.offset, fits.columns, fits.coefs
 
         def squared_errors(rows: Floats, weights: Floats) -> Floats:
             rows = rows - origin - offset
@@ -42,7 +64,37 @@ class LeastSquares(Problem):
 
         return mean_and_error(self.sample, squared_errors, splits)[1]
 
+    def stepper(self, terms: Terms, moves: int) -> SubsetQR:
+        return SubsetQR(self.moments, terms, moves)
+
+    def estimate(self, columns: Ints) -> Estimate:
+        qr = in_turn(self.moments.take(columns), self.intercept)
+        return Estimate(qr.rank, qr.rss, qr.slopes(), np.empty(0))
+
+    def estimate_all(self, terms: Terms, members: Bools) -> Estimates:
+        used = np.logical_or.reduce(members)
+        moments, terms = self.moments.take(terms.columns(used)), terms.among(used)
+        members, norms = np.ascontiguousarray(members[:, used]), moments.norms[:-1]
+        fits, slopes = np.empty((len(members), 4)), np.zeros((len(members), moments.p))
+        variances = np.empty((len(members), moments.p + 1))
+
+        def fit(first: int) -> None:
+            qr, part = SubsetQR(moments, terms, ADD | DROP).add(terms.forced), slice(first, first + BLOCK)
+            own = np.zeros_like(slopes[part])
+            fit_each(qr.state, members[part], moments.mean[:-1] / norms, fits[part], slopes[part], own)
+            fits[part, 0] *= qr.y_norm**2
+            slopes[part] *= qr.units
+            variances[part, 0], variances[part, 1:] = fits[part, 3] + 1 / moments.weight, own / norms**2
+            variances[part] *= fits[part, :1] / np.maximum(moments.n - fits[part, 1:2] - self.intercept, 1)
+
+        jobs.each(fit, range(0, len(members), BLOCK), label="Averaging", unit="blocks")
+        return Estimates(fits[:, 1], fits[:, 0], slopes, fits[:, :0], fits[:, 2] > 0, variances)
+
+    def mixture(self, fits: F, shares: Floats) -> F:
+        return replace(fits, coefs=(shares @ fits.coefs)[None, :], nuisance=None)
+
     def fit(self, columns: Ints, basis: Floats | None = None) -> Model:
+        """With a `basis`, the fit is on the combinations of the columns that are its rows."""
         if basis is not None:
             scores = Regression(self.sample, columns, self.intercept, lambda Z: np.c_[Z[:, :-1] @ basis.T, Z[:, -1]])
             effects, _, rss, llf = scores.fit()
@@ -54,6 +106,7 @@ class LeastSquares(Problem):
         return replace(model, covariance_root=root, intercept=intercept if self.intercept else None)
 
     def fit_regularized(self, scaled: Standardised, start: Floats, l1: float, l2: float) -> Model:
+        """The elastic-net fit of the standardised problem, on the columns where `start` is not zero."""
         used = np.flatnonzero(start)
         used = used[np.argsort(-scaled.unit[used], kind="stable")]  # large columns first keeps small ones accurate
         columns = np.append(scaled.free[used], scaled.included)
@@ -65,13 +118,25 @@ class LeastSquares(Problem):
         columns, slopes = scaled.restore(np.flatnonzero(b), b[None, b != 0] / scaled.y_scale)
         return self._model(columns, slopes[0], *regression.evaluate(b[used]))
 
-    def report(self, columns: Ints, slopes: Floats) -> Model:
+    def report(self, fits: Fits) -> Model:
+        columns, slopes = fits.slopes(0)
         regression = Regression(self.sample, columns, self.intercept, rescale=False)
         return self._model(columns, slopes, *regression.evaluate(slopes))
 
     def _model(self, columns: Ints, slopes: Floats, rss: float, llf: float) -> Model:
-        moments = self.sample.moments
+        moments = self.moments
         if rss < moments.floor:  # the likelihood of an exact fit would measure only rounding error
             llf = float(self.criteria("statsmodels", math.nan).llf(np.zeros(1))[0])
         intercept = float(moments.mean[-1] - moments.mean[columns] @ slopes) if self.intercept else None
-        return Model(columns, slopes, intercept, rss, llf, moments.n, moments.weight, moments.mean, moments.spreads)
+        return Model(
+            columns,
+            slopes,
+            intercept,
+            rss,
+            self.null_loss,
+            llf,
+            moments.n,
+            moments.weight,
+            moments.mean,
+            moments.spreads,
+        )

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 
 from ..data import Design, Rows, Splits
-from ..design import Coding, Encoding, Expression, Reader
+from ..design import Coding, Encoding, Expression, Family, Reader
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import METHODS, Path, SearchPlan, Shortfall
-from ..models.model import Average, Components, Model
-from ..problems import Criteria
+from ..models.model import Average, Components, Fits, Model
+from ..problems import Criteria, LikelihoodCriteria
 from ..tuning import Choice, Outcome, Procedure, Result, Validation
-from . import format1
+from . import format1, format2
 from .tables import FORMAT, check_format, dump_index, load_index
 
 # For each record, its saved keys. Where the field has another name, that follows an equals sign.
 _KEYS = {
     Choice: "criterion rule max_size default_criterion=automatic size penalty chosen_terms=terms",
     Procedure: "convention sigma2 seed cv_given=validate",
-    Encoding: "response terms intercept offsets as_written=spelling",
+    Encoding: "response terms intercept offsets as_written=spelling classes",
+    Family: "name link theta",
     Reader: "column_kinds=kinds required weights categories=orders spellings=variants time_zones=zones",
     Coding: "levels width fill level_counts=counts dropped_levels=lost",
     Expression: "code columns transforms=states row_by_row=rowwise",
@@ -34,12 +35,15 @@ _KEYS = {
     Splits: "kind count share seed labels pairs",
     SearchPlan: "criterion for_cv=tuned size penalty penalties rank",
     Criteria: "tss exact_fit_rss=floor log_weights sigma2",
-    Path: "columns coefs model_size=size df position rss=deviance terms=members runner_up stops penalty "
-    "second_tuning_value=variant proven rss_bound=bound proof_seconds details",
+    LikelihoodCriteria: "null_loss=tss exact_fit_loss=floor log_weights sigma2 llf_at_zero=ceiling counted uncounted",
+    Path: "columns coefs model_size=size df position loss nuisance terms=members runner_up stops "
+    "penalty second_tuning_value=variant proven loss_bound=bound proof_seconds details",
     Shortfall: "chosen_is_proven",
-    Average: "slopes bse=errors importance",
+    Average: "slopes bse=errors importance weights",
     Validation: "cv=mean cv_se=error closed_form folds_cut_short=cut_short",
-    Model: "columns slopes intercept rss llf nobs=n total_weight=weight means spreads covariance_root",
+    Model: "columns slopes intercept deviance null_deviance llf nobs=n total_weight=weight means spreads "
+    "covariance_root theta pearson",
+    Fits: "columns coefs nuisance shares",
     Components: "names basis loadings",
 }
 
@@ -67,15 +71,22 @@ def dump(result: Result) -> dict[str, Any]:
         | _dump(result.procedure.choice),
         "encoding": _dump(design.encoding, codings={name: _dump(x) for name, x in design.encoding.codings.items()})
         | _dump(reader, expressions=_dump_expressions(reader.expressions), lags=_dump_expressions(reader.lags)),
+        "family": _dump(design.encoding.family),
         "terms": _dump(result.terms),
-        "model": _dump(result.model, components=_dump(result.model.components)),
+        "model": _dump(result.model, components=_dump(result.model.components), mixture=_dump(result.model.mixture)),
         "path": _dump(outcome.path, chosen=outcome.row, searched_for=_dump(outcome.plan))
         | {"shortfall": _dump(outcome.path.shortfall), "average": _dump(outcome.path.average)},
         "criteria": _dump(outcome.plan.criteria),
         "validation": _dump(outcome.validation),
         "folds": _dump(result.splits),
         "rows": rows
-        and {"values": rows.Z, "weights": rows.weights, "offset": design.offset, "index": dump_index(design.index)},
+        and {
+            "values": rows.Z,
+            "weights": rows.weights,
+            "offset": rows.offset,
+            "trials": rows.trials,
+            "index": dump_index(design.index),
+        },
         "notes": {"data": design.notes, "all": result.notes},
     }
 
@@ -84,18 +95,35 @@ def load(saved: dict[str, Any]) -> Result:
     check_format(saved)
     if saved["format"] == 1:
         saved = format1.migrate(saved)
+    if saved["format"] == 2:
+        saved = format2.migrate(saved)
+    family = _load(Family, saved["family"])
     options, parts, path, notes = saved["options"], saved["encoding"], saved["path"], saved["notes"]
     reader = _load(
         Reader, parts, expressions=_load_expressions(parts["expressions"]), lags=_load_expressions(parts["lags"])
     )
-    encoding = _load(Encoding, parts, reader=reader, codings={x: _load(Coding, y) for x, y in parts["codings"].items()})
+    encoding = _load(
+        Encoding,
+        parts,
+        reader=reader,
+        family=family,
+        codings={x: _load(Coding, y) for x, y in parts["codings"].items()},
+    )
     design = Design(encoding, None, None, notes["data"])
     if rows := saved["rows"]:
-        sample = Rows(np.require(rows["values"], requirements=["C", "W"]), rows["weights"], encoding.intercept)
-        design = Design(encoding, sample, load_index(rows["index"]), notes["data"], rows["offset"])
-    model = _load(Model, saved["model"], components=_load(Components, saved["model"]["components"]))
+        Z = np.require(rows["values"], requirements=["C", "W"])
+        sample = Rows.of(encoding, Z, rows["weights"], rows["offset"], rows["trials"])
+        design = Design(encoding, sample, load_index(rows["index"]), notes["data"])
+    model = saved["model"]
+    model = _load(
+        Model,
+        model,
+        components=_load(Components, model["components"]),
+        mixture=_load(Fits, model["mixture"]),
+        family=family,
+    )
     criteria = _load(
-        Criteria,
+        Criteria if family.is_gaussian else LikelihoodCriteria,
         saved["criteria"],
         n=model.n,
         p=len(model.means) - 1,

@@ -8,7 +8,7 @@ import pandas as pd
 from ..design import plain_zone
 from ..errors import SelectionError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(saved: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """A whole selection: read the options, search, validate, choose, and fit the choice."""
 
 from .choice import Choice
-from .options import check_criterion, lowered, read_procedure, read_terms
+from .options import check_criterion, check_family, lowered, read_procedure, read_terms
 from .procedure import Outcome, Procedure, run
 from .rerun import check_selects_terms, rerun_on
 from .result import Result, prepare, problem_of, select_and_fit

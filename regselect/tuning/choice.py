@@ -46,14 +46,14 @@ class Choice:
             return int(rows[0]) if len(rows) else None
         if path.stops is not None and self.is_open:
             return int(rows[np.argmax(np.append(path.stops[rows[:-1]], True))])
-        assert path.deviance is not None
+        assert path.loss is not None
         if self.criterion == "cv" and validation is not None:
             scores = validation.mean[rows]
             margin = 100 * criteria.floor / criteria.n
             margin += (self.rule == "1se") * validation.error[rows[np.nanargmin(scores)]]
         else:
             name = self.criterion if self.criterion in CRITERIA else "rss"
-            scores, margin = criteria.scores(str(name), path.deviance, path.df)[rows], 0.0
+            scores, margin = criteria.scores(str(name), path.loss, path.df)[rows], 0.0
         close = rows[scores <= np.nanmin(scores) * (1 + TIE) + margin]
         return int(close[0] if path.members is None else close[np.argmin(path.size[close])])
 

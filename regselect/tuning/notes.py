@@ -1,10 +1,15 @@
 """What a user should know about how a search went."""
 
 import numpy as np
+from scipy.special import chdtrc
 
+from ..arrays import Ints
+from ..data import Rows, Sample
 from ..design import Encoding
 from ..errors import count, listing, warn
 from ..linalg import Moments, Terms, in_turn
+from ..models.model import Model
+from ..problems import LikelihoodCriteria
 from .choice import Choice
 from .procedure import Outcome, Procedure
 
@@ -55,7 +60,10 @@ def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
             else "This model is the best found, and is not proven."
         )
         if not proven and bounds[row] > 0:
-            claim += f" None of its size has an RSS below {bounds[row]:.7g}."
+            criteria, limit = outcome.plan.criteria, f"an RSS below {bounds[row]:.7g}"
+            if isinstance(criteria, LikelihoodCriteria):
+                limit = f"a log-likelihood above {criteria.llf(bounds)[row]:.7g}"
+            claim += f" None of its size has {limit}."
         cost = f" would take over {_duration(path.proof_seconds)} on one core, and" * (path.proof_seconds > 1)
         wait = ", or pass time_limit=None to wait" * (path.proof_seconds < DAY)
         cut_short.append(f"{claim} A proof{cost} was not within time_limit. Lower max_size{wait}.")
@@ -67,6 +75,48 @@ def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
         warn(" ".join(cut_short))
     closed = "Leave-one-out errors come from the closed form, which keeps the scaling of all the rows."
     return cut_short + [closed] * bool(validation and validation.closed_form)
+
+
+def _is_binary(sample: Sample) -> bool:
+    """Of rows that are not in memory, by whether the mean of y (1 - y) is zero."""
+    if isinstance(sample, Rows):
+        return bool(sample.Z[0, -1] in (0, 1) and np.isin(sample.y, (0, 1)).all())
+    mean = sample.moments.mean[-1]
+    return bool(0 < mean < 1 and abs(sample.moments.spreads[-1] ** 2 - mean * (1 - mean)) < 1e-12)
+
+
+def family_notes(sample: Sample, encoding: Encoding, model: Model, df: float) -> list[str]:
+    """Where the response suggests another family."""
+    family, mean, spare = encoding.family, sample.moments.mean[-1], model.n - df - encoding.intercept
+    if family.is_gaussian and _is_binary(sample):
+        return [
+            f"{encoding.response} is 0 or 1, and least squares can predict values outside that range. For "
+            'probabilities, pass family="binomial".'
+        ]
+    if family.name == "poisson" and spare >= 1 and model.pearson > 1.25 * spare and chdtrc(spare, model.pearson) < 0.01:
+        return [
+            f"The counts vary {model.pearson / spare:.3g} times as much as a Poisson model allows, so its criteria "
+            'keep too many terms and its intervals are too narrow. Use family="negative_binomial".'
+        ]
+    if family.estimates_theta and model.theta is not None and model.theta > 1e4 * max(mean, 1):
+        return [
+            'The counts vary no more than a Poisson model allows, so theta has no finite value. Use family="poisson".'
+        ]
+    return [f"Theta is fixed at {family.theta:g}, which is 1 / alpha."] if family.theta else []
+
+
+def separation_notes(terms: Terms, unbounded: Ints) -> list[str]:
+    """Also warns."""
+    if not len(unbounded):
+        return []
+    names = [terms.names[t] for t in np.flatnonzero(terms.holding(unbounded))]
+    note = (
+        f"Separation: some rows are predicted perfectly by {listing(names)}, so the likelihood has no maximum. The "
+        "deviance and criteria are their limits, but those coefficients are infinite, and the values shown are "
+        'arbitrary. For finite ones, use method="ridge", or merge rare levels.'
+    )
+    warn(note)
+    return [note]
 
 
 def _duration(seconds: float) -> str:

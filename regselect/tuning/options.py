@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..design import Family, least_squares_only
 from ..errors import SelectionError, check_choice, check_integer, check_number, did_you_mean, listing
 from ..linalg import Terms
 from ..methods import METHODS, Method
@@ -12,7 +13,7 @@ from .choice import Choice
 from .procedure import Procedure
 
 SHARED = (
-    *("criterion", "cv", "rule", "include", "max_size", "weights", "missing"),
+    *("criterion", "cv", "rule", "include", "max_size", "family", "weights", "missing"),
     *("convention", "sigma2", "seed", "n_jobs", "progress"),
 )
 
@@ -73,6 +74,19 @@ def read_procedure(
     if cv is not None and "cv" not in made.criteria:
         raise SelectionError(f"method={made.name!r} has nothing for cv= to tune. Remove it; compare() gives its error.")
     return Procedure(made, Choice(criterion, rule, max_size), convention, sigma2, int(seed), validate=cv is not None)
+
+
+def check_family(procedure: Procedure, family: Family) -> None:
+    if family.is_gaussian:
+        return
+    if not procedure.method.any_family:
+        raise least_squares_only(f"method={procedure.method.name!r}", family, 'Use method="ridge" or "elastic_net".')
+    if procedure.choice.criterion in ("cp", "adj_r2"):
+        raise least_squares_only(f"criterion={procedure.choice.criterion!r}", family, 'Use "aic", "bic" or "cv".')
+    if procedure.convention == "textbook":
+        raise least_squares_only('convention="textbook"', family, "Leave it out.")
+    if procedure.sigma2 is not None:
+        raise least_squares_only("sigma2=", family, "Leave it out.")
 
 
 def read_terms(given: Any, terms: Terms) -> tuple[int, ...]:

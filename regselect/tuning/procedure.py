@@ -89,11 +89,11 @@ def run(
 
 
 def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Path, bool]:
-    """The method's path, with every row's deviance, and whether it took long enough for folds to want threads."""
+    """The method's path, with every row's loss, and whether it took long enough for folds to want threads."""
     began = jobs.clock()
     path = method.path(problem, terms, plan)
-    if path.deviance is None:
-        path = replace(path, deviance=problem.deviance(path.columns, path.coefs, problem))
+    if path.loss is None:
+        path = replace(path, loss=problem.loss(path))
     return path, jobs.clock() - began > jobs.THREADED_SECONDS
 
 

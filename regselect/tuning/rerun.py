@@ -1,7 +1,5 @@
 """Repeating a whole selection on half of its rows."""
 
-import numpy as np
-
 from ..arrays import Ints
 from ..errors import SelectionError
 from .procedure import Outcome, Procedure, run
@@ -27,7 +25,7 @@ def check_selects_terms(result: Result, purpose: str) -> None:
 
 
 def rerun_on(result: Result, procedure: Procedure, half: Ints, purpose: str) -> Outcome:
-    rows, half = result.rows(purpose), np.sort(half)
+    rows = result.rows(purpose)
     if len(half) < 3:
         raise SelectionError(f"{purpose} selects on half of the rows, and {rows.n} are too few. It needs 6 or more.")
     procedure = procedure.for_rerun(result.terms, len(half), result.outcome)

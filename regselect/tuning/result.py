@@ -11,9 +11,10 @@ from ..data import Dataset, Design, Rows, Splits
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method
-from ..models.model import Average, Model
-from ..problems import CRITERIA, LeastSquares, Problem
-from .notes import criterion_notes, dependency_notes, search_notes
+from ..models.model import CENTRE, Average, Fits, Model
+from ..problems import CRITERIA, LeastSquares, Likelihood, Problem
+from .notes import criterion_notes, dependency_notes, family_notes, search_notes, separation_notes
+from .options import check_family
 from .procedure import Outcome, Procedure, run
 
 Running = tuple[int | None, bool | None]  # n_jobs and progress
@@ -21,6 +22,7 @@ Running = tuple[int | None, bool | None]  # n_jobs and progress
 
 def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Procedure, Terms]:
     """The procedure for these rows, and the terms that it chooses among."""
+    check_family(procedure, dataset.design.encoding.family)
     terms = dataset.terms(include, procedure.method.subsets, procedure.method.split_factors)
     return procedure.for_rows(terms, sum(dataset.report.kept)), terms
 
@@ -28,7 +30,9 @@ def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Proce
 def problem_of(design: Design, purpose: str) -> Problem:
     if design.sample is None:
         raise SelectionError(f"{purpose} needs the training rows, which this fit no longer has. Call select() again.")
-    return LeastSquares(design.sample, design.encoding.intercept)
+    if design.encoding.family.is_gaussian:
+        return LeastSquares(design.sample, design.encoding.intercept)
+    return Likelihood(design.sample.in_memory(purpose), design.encoding.intercept, design.encoding.family)
 
 
 def select_and_fit(
@@ -42,17 +46,31 @@ def select_and_fit(
     """Run the procedure on the design's rows, and fit the model that it chooses."""
     problem = problem_of(design, "choose()")
     outcome = run(procedure, problem, terms, splits, earlier)
-    if outcome.plan.criteria.tss == 0:
+    if outcome.plan.criteria.tss == 0 and problem.is_quadratic:
         raise SelectionError("The response less its offset is the same in every row used. Remove or check the offset.")
-    if (average := outcome.path.average) is not None and procedure.choice.is_open:
-        model = problem.report(outcome.path.columns[average.slopes != 0], average.slopes[average.slopes != 0])
+    path, unbounded = outcome.path, np.empty(0, dtype=np.int64)
+    if path.average is not None and procedure.choice.is_open:
+        model = problem.report(
+            problem.mixture(Fits(path.columns, path.coefs, nuisance=path.nuisance), path.average.weights)
+        )
     else:
-        model = procedure.method.refit(problem, terms, outcome.plan, outcome.path, outcome.row)
+        model = procedure.method.refit(problem, terms, outcome.plan, path, outcome.row)
+    if not problem.is_quadratic:
+        assert path.loss is not None
+        unbounded = problem.unbounded(
+            model.columns if model.mixture else procedure.method.unpenalised(terms, path, outcome.row)
+        )
+        if "deviance" not in path.details:
+            outcome = replace(
+                outcome, path=replace(path, details=path.details | problem.columns_for_table(path, path.loss))
+            )
     notes = (
         *design.notes,
-        *dependency_notes(problem.quadratic(), design.encoding, outcome.plan.rank),
+        *dependency_notes(problem.moments, design.encoding, outcome.plan.rank),
         *criterion_notes(procedure, terms, model.n),
         *search_notes(procedure.choice, outcome),
+        *family_notes(problem.sample, design.encoding, model, outcome.path.df[outcome.row]),
+        *separation_notes(terms, unbounded),
     )
     return Result(design, terms, procedure, splits, outcome, model, notes, running)
 
@@ -87,6 +105,10 @@ class Result:
         return self.method.subsets and self.average is None
 
     @property
+    def fit_name(self) -> str:
+        return "rss" if self.model.family.is_gaussian else "deviance"
+
+    @property
     def scheme(self) -> Splits:
         return self.procedure.scheme(self.splits, self.model.n)
 
@@ -98,7 +120,7 @@ class Result:
 
     def without_rows(self) -> "Result":
         splits = self.splits and replace(self.splits, labels=None, pairs=None)
-        return replace(self, design=replace(self.design, sample=None, index=None, offset=0), splits=splits)
+        return replace(self, design=replace(self.design, sample=None, index=None), splits=splits)
 
     @lazy
     def members(self) -> Bools:
@@ -149,15 +171,18 @@ class Result:
     def path_columns(self) -> dict[str, Any]:
         """The user's table of the reported rows."""
         path, validation = self.outcome.path, self.outcome.validation
-        assert path.deviance is not None
-        columns: dict[str, Any] = {"model_size": path.size, "df": path.df, "rss": path.deviance}
-        columns.update(self.outcome.plan.criteria.table(path.deviance, path.df))
+        assert path.loss is not None
+        criteria, is_gaussian = self.outcome.plan.criteria, self.model.family.is_gaussian
+        columns: dict[str, Any] = {"model_size": path.size, "df": path.df, self.fit_name: path.loss}
+        columns.update(criteria.table(path.loss, path.df))
         if "aic" not in self.method.criteria:
-            columns.update(dict.fromkeys(("df", *CRITERIA), np.full(len(path), np.nan)))
+            columns.update(dict.fromkeys(columns.keys() & {"df", *CRITERIA}, np.full(len(path), np.nan)))
         if validation:
             columns.update(cv=validation.mean, cv_se=validation.error)
         columns.update(path.details, **{self.method.variant: path.variant})
-        columns.update(penalty=path.penalty, proven=path.proven, rss_bound=path.bound)
+        columns.update(penalty=path.penalty, proven=path.proven)
+        if path.bound is not None:
+            columns.update({"rss_bound": path.bound} if is_gaussian else {"llf_bound": criteria.llf(path.bound)})
         rows = slice(None) if len(self.reported) == len(path) else self.reported
         return {name: values[rows] for name, values in columns.items() if values is not None}
 
@@ -184,7 +209,12 @@ class Result:
         coefs = np.zeros((len(self.reported), first + len(model.means) - 1))
         coefs[:, first + path.columns] = path.coefs[self.reported]
         if first:
-            coefs[:, 0] = model.means[-1] - coefs[:, 1:] @ model.means[:-1]
+            centres = (
+                model.means[-1]
+                if model.family.is_gaussian or path.nuisance is None
+                else path.nuisance[self.reported, CENTRE]
+            )
+            coefs[:, 0] = centres - coefs[:, 1:] @ model.means[:-1]
         if self.average is None:
             coefs[self.row] = 0
             coefs[self.row, np.append(np.arange(first), first + model.columns)] = self.params

@@ -51,11 +51,11 @@ def cross_validate(
         trial = method.path(train, terms, replace(plan, criteria=criteria, rank=None, in_fold=True))
         trial, errors = held_out(method, trial, terms, train, test)
         rows = trial.rows_at(path.position)
-        by_row = problem.held_out_error(trial.columns, trial.coefs, train, splits)[rows] if folds.count == 1 else None
-        return errors[rows], by_row, test.quadratic().weight, trial.shortfall is not None
+        by_row = problem.held_out_error(trial, train, splits)[rows] if folds.count == 1 else None
+        return errors[rows], by_row, test.moments.weight, trial.shortfall is not None
 
     # A wide fold holds several copies of its rows, so large ones take turns.
-    roomy = not problem.quadratic().wide or plan.n * terms.starts[-1] < MOST_SHARED
+    roomy = not problem.moments.wide or plan.n * terms.starts[-1] < MOST_SHARED
     results = jobs.each(test_fold, range(folds.count), threaded=heavy and roomy, label="Cross-validation", unit="folds")
     errors, by_row, weights, cut_short = (np.array(part) for part in zip(*results))
     mean, error = (errors[0], by_row[0]) if folds.count == 1 else over_folds(errors, weights, splits)
@@ -66,12 +66,12 @@ def cross_validate(
 
 def held_out(method: Method, path: Path, terms: Terms, train: Problem, test: Problem) -> tuple[Path, Floats]:
     """A fold's path as it predicts new rows, and each of its models' mean loss on the test rows."""
-    path = settle(path, train.quadratic(), terms, method.coding_free)
-    return path, test.deviance(path.columns, path.coefs, train) / test.quadratic().weight
+    path = settle(path, train.moments, terms, method.coding_free)
+    return path, test.deviance(path, train) / test.moments.weight
 
 
 def over_folds(errors: Floats, weights: Floats, splits: Splits) -> tuple[Floats, Floats]:
-    """The mean of the folds' mean squared errors, which are in rows, and its standard error."""
+    """The mean of the folds' mean losses, which are in rows, and its standard error."""
     if splits.kind == "loo":  # a row's weight would otherwise cancel within its own fold
         errors = errors * (weights / weights.mean())[:, None]
     return errors.mean(axis=0), errors.std(axis=0, ddof=1) / math.sqrt(len(errors))

@@ -17,7 +17,7 @@ from regselect.linalg.terms import Terms
 from regselect.methods.penalised import solver
 from regselect.methods.penalised.newton import newton
 from regselect.methods.penalised.penalty import Penalty
-from regselect.methods.subset import trees
+from regselect.methods.subset import branches
 
 from ..helpers import close, hierarchical, mixed, numeric, reference, tangled
 from ..linalg.test_rank import Exact, clusters
@@ -63,7 +63,7 @@ def test_terms_enter_and_leave_the_factorisation(seed, options):
 @pytest.mark.parametrize("enumeration", [0, np.inf])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the lanes of columns that are gone hold inf and nan
 def test_both_trees_find_the_best_subsets(seed, enumeration, monkeypatch):
-    monkeypatch.setattr(trees, "CHEAP_ENUMERATION", enumeration)
+    monkeypatch.setattr(branches, "CHEAP_ENUMERATION", enumeration)
     frame, terms, _, _ = tangled(seed)
     fits = sorted((x.df_model, x.ssr) for x in (reference(frame, subset) for subset in hierarchical(terms)))
     lowest = [next(group)[1] for _, group in itertools.groupby(fits, lambda fit: fit[0])]
@@ -85,7 +85,7 @@ def test_the_kernels_and_newtons_method_honour_the_same_weights(widths):
         Z[:, first:stop] = np.linalg.qr(Z[:, first:stop])[0]
     moments, free = Moments.of_rows(Z, None, np.arange(50), False), np.zeros(9, dtype=bool)
     scaled = Standardised(moments, Terms([""] * 9, np.arange(10), np.empty((0, 2), int), free, False), True)
-    penalty = Penalty(starts, np.linspace(0.3, 3, len(widths)))
+    penalty = Penalty(starts, np.linspace(0.3, 3, len(widths)), np.ones(len(widths)))
     solution, b = solver.solve(scaled, penalty, np.array([0.2, 0.05]), np.zeros(2)), np.zeros(9)
     b[solution.used] = solution.coefs[-1]
     close(b, newton(scaled.X, scaled.y, penalty, 0.05, 0.0, np.zeros(9), np.full(9, 1e-12)), 1e-7, 1e-9)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from regselect import select
-from regselect.methods.subset import trees
+from regselect.methods.subset import branches
 
 from ..helpers import close, exact_least_squares
 
@@ -72,7 +72,7 @@ def test_every_step_has_the_exact_rank_and_rss_and_no_better_move(seed, options)
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("enumeration", [0, np.inf])
 def test_best_subsets_are_those_of_exact_arithmetic(seed, enumeration, monkeypatch):
-    monkeypatch.setattr(trees, "CHEAP_ENUMERATION", enumeration)
+    monkeypatch.setattr(branches, "CHEAP_ENUMERATION", enumeration)
     frame, lowest = clusters(seed), {}
     exact, names, include = Exact(frame), list(frame.columns[:-1]), ["x0", "x1"] * (seed % 3 == 0)
     for picked in itertools.product([False, True], repeat=len(names) - len(include)):

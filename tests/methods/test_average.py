@@ -10,7 +10,7 @@ from scipy.special import comb
 from statsmodels.datasets import stackloss
 
 from regselect import SelectionError, compare, select
-from regselect.methods.subset import average, proof, trees
+from regselect.methods.subset import average, branches, proof
 from regselect.sklearn import SelectionRegressor
 
 from ..helpers import close, hierarchical, mixed, numeric, reference, refitted, tangled
@@ -26,7 +26,7 @@ def test_stackloss_gives_the_answers_of_mumin(r):
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("enumeration", [0, np.inf])
 def test_the_window_is_that_of_brute_force(seed, enumeration, monkeypatch):
-    monkeypatch.setattr(trees, "CHEAP_ENUMERATION", enumeration)
+    monkeypatch.setattr(branches, "CHEAP_ENUMERATION", enumeration)
     frame, terms, include, weights = tangled(seed)
     delta, criterion = [None, 3, 8][seed % 3], ["aic", "bic"][seed % 2]
     fits = {frozenset(subset): reference(frame, subset, weights) for subset in hierarchical(terms, include)}

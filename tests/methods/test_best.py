@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from regselect import SelectionError, SelectionWarning, select
-from regselect.methods.subset import best, proof, search, trees
+from regselect.methods.subset import best, branches, proof, search, trees
 
 from ..helpers import close, hierarchical, numeric, reference, same_fit, tangled
 
@@ -13,7 +13,7 @@ from ..helpers import close, hierarchical, numeric, reference, same_fit, tangled
 @pytest.fixture(params=["adding", "dropping", "dropping, handed over at every node"])
 def tree(request, monkeypatch):
     """Small problems would all be enumerated, so each way of searching is forced in turn."""
-    monkeypatch.setattr(trees, "CHEAP_ENUMERATION", np.inf if request.param == "adding" else 0)
+    monkeypatch.setattr(branches, "CHEAP_ENUMERATION", np.inf if request.param == "adding" else 0)
     if "handed over" in request.param:
         monkeypatch.setattr(trees, "SLICE", 1)
         monkeypatch.setattr(search, "RESTART_EVERY", 1)

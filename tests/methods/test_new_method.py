@@ -22,7 +22,7 @@ class Screening(Method):
     damping: float = 1.0
 
     def path(self, problem, terms, plan):
-        moments = problem.quadratic()
+        moments = problem.moments
         xy, size = moments.gram[-1, :-1], np.arange(moments.p + 1)
         rank = np.argsort(np.argsort(-np.abs(xy) / moments.norms[:-1]))
         coefs = (rank < size[:, None]) * self.damping * xy / moments.squares[:-1]

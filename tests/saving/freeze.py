@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 
 from regselect import compare, select
 from regselect.datasets import load_credit
-from regselect.sklearn import SelectionRegressor
+from regselect.sklearn import SelectionClassifier, SelectionRegressor
 
 METHODS = "best forward backward hybrid ridge lasso elastic_net group_lasso relaxed_lasso pcr pls".split()  # noqa: SIM905
 PLAIN = "Balance ~ Income + log(Limit) + Student * Cards + Ethnicity"
@@ -51,6 +52,17 @@ def make(version):
     if version > 1:
         made["average"] = select(PLAIN, data, "average", criterion="aicc")
         made["by hand"] = made["average"].choose(terms=made["average"].path["terms"][1])
+    if version > 2:
+        data = data.assign(Balance=data["Balance"] + 1)
+        probit = sm.families.Binomial(sm.families.links.Probit())
+        made["binomial"] = select("Married ~ Income + Cards * Student", data, "average", family="binomial")
+        made["probit"] = select("cbind(Cards, Education) ~ Income + Limit", data, "best", family=probit, cv=3)
+        made["poisson"] = select("Cards ~ Income + Limit + offset(log(Education))", data, "lasso", family="poisson")
+        made["counts"] = select(PLAIN, data, "hybrid", family="negative_binomial", weights="Cards")
+        made["gamma"] = select(PLAIN, data, "ridge", family="gamma", penalty=[0.1, 1], cv=3)
+        made["classifier"] = SelectionClassifier(criterion="aic").fit(
+            data[["Income", "Limit", "Student"]], data["Married"]
+        )
     made["comparison"] = compare(PLAIN, data, ["forward", "pcr"], cv=3)
     made["stability"] = made["tests"].stability(10)
     made["estimator"] = SelectionRegressor("lasso", cv=3).fit(data[["Income", "Limit", "Student"]], data["Balance"])
@@ -79,20 +91,22 @@ def answers(name, saved):
             "coef": saved.coef_.tolist(),
             "kept": saved.get_support().tolist(),
         }
-    found = {
-        x: getattr(saved, x) for x in ("method", "criterion", "terms", "size", "penalty", "nobs", "rss", "llf", "notes")
-    }
+    if name == "classifier":
+        X = data[["Income", "Limit", "Student"]]
+        return {"predict": saved.predict(X).tolist(), "chances": saved.predict_proba(X)[:, 1].tolist()}
+    is_squares = hasattr(saved, "rss")
+    scalars = ["method", "criterion", "terms", "size", "penalty", "nobs", "llf", "notes"]
+    found = {x: getattr(saved, x) for x in scalars + (["rss"] if is_squares else ["family", "deviance", "theta"])}
+    interval = saved.formula and ("prediction" if is_squares else "confidence")
     found.update({x: plain(getattr(saved, x)) for x in ("params", "path", "coef_path")})
-    found["predict"] = plain(
-        saved.predict(data.assign(Income=data["Income"] * 1.3), "prediction" if saved.formula else None)
-    )
+    found["predict"] = plain(saved.predict(data.assign(Income=data["Income"] * 1.3), interval))
     found["overview"] = str(saved).split("\n\n")[0]
     if saved.method in ("pcr", "pls"):
         found.update(loadings=plain(saved.loadings), variance=plain(saved.variance_explained))
     if name not in ("no rows", "cut short"):
         found["resid"] = plain(saved.resid)
         found["statsmodels"] = sorted(np.asarray(saved.to_statsmodels().params).tolist())
-    if name in METHODS:
+    if name in (*METHODS, "probit", "poisson"):
         found["1se"] = plain(saved.choose(rule="1se").params)
     if name == "average":
         found.update(bse=plain(saved.bse), importance=plain(saved.importance))

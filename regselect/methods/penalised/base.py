@@ -7,16 +7,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...errors import SelectionError, check_choice, not_converged
+from ...errors import SelectionError, check_choice
 from ...linalg import Standardised, Terms
-from ...models.model import Model
-from ...problems import Problem
+from ...models.model import Fits, Model
+from ...problems import LeastSquares, Likelihood, Problem
 from ..base import Method, SearchPlan
 from ..path import Path
-from .penalty import Penalty
+from .confirm import confirm_likelihood, confirm_squares
+from .irls import Reweighted
+from .solver import Solution
 
 GRID_POINTS = 100
 MOST_PENALTIES = 10_000
+
+Scaled = Standardised | Reweighted
 
 
 def read_penalties(penalty: Any) -> tuple[float, ...]:
@@ -66,15 +70,24 @@ class Penalised(Method):
         return float(self.textbook_rows * n) if convention == "textbook" else 1.0
 
     @abstractmethod
-    def span(self, scaled: Standardised, terms: Terms) -> tuple[float, float]:
+    def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
         """The first and last alpha of the default grid."""
 
     @abstractmethod
-    def solve(self, scaled: Standardised, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         """The path at falling alphas, with each row's `position` among them."""
 
+    def scaled(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Scaled:
+        if isinstance(problem, Likelihood):
+            return Reweighted(problem, terms, self.standardize, plan.in_fold)
+        return Standardised.of(problem.moments, terms, self.standardize)
+
+    def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:
+        assert path.penalty is not None
+        return terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
+
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
-        scaled = Standardised.of(problem.quadratic(), terms, self.standardize)
+        scaled = self.scaled(problem, terms, plan)
         grid, unit = plan.penalties, self.unit(plan.n, plan.criteria.convention)
         if grid is None and self.penalty is not None:
             grid = np.array(self.penalty)
@@ -89,27 +102,22 @@ class Penalised(Method):
     ) -> Model:
         """An elastic-net row as statsmodels fits it, checked against the optimality conditions of all the columns."""
         assert path.penalty is not None
-        scaled = Standardised.of(problem.quadratic(), terms, self.standardize)
-        start = scaled.solution(*path.slopes(row))
-        if not start.any():
-            return problem.report(*path.slopes(row))
+        if not np.isin(path.slopes(row)[0], terms.columns(~terms.forced)).any():
+            return problem.report(path.only(row))
+        scaled = self.scaled(problem, terms, plan)
         l1, l2 = split_penalty(path.penalty[[row]] / self.unit(plan.n, plan.criteria.convention), l1_ratio, scaled)
-        if not l1_ratio:  # statsmodels' ridge divides by zero at a penalty of zero
-            l2 = np.maximum(l2, 1e-11 * scaled.spectrum().values[-1])
-        model = problem.fit_regularized(scaled, start, l1[0], l2[0])
-        b = scaled.solution(model.columns, model.slopes)
-        misses = Penalty.lasso(scaled.m).violations(b, (scaled.y - scaled.X @ b) @ scaled.X, l1[0], l2[0])
-        if not np.all(misses <= 1e-7 * scaled.unit * (1 + np.abs(b) @ scaled.unit)):
-            raise not_converged()
-        return model
+        if isinstance(scaled, Reweighted):
+            return confirm_likelihood(scaled, path.only(row), l1[0], l2[0])
+        assert isinstance(problem, LeastSquares)
+        return confirm_squares(problem, scaled, path.only(row), l1[0], l2[0], is_ridge=not l1_ratio)
 
     def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
         grid = self._better_grid(path, row, plan)
         return None if grid is None else replace(plan, penalties=grid)
 
     def _better_grid(self, path: Path, row: int | None, plan: SearchPlan) -> Floats | None:
-        penalties, deviance = path.penalty, path.deviance
-        assert penalties is not None and deviance is not None
+        penalties, loss = path.penalty, path.loss
+        assert penalties is not None and loss is not None
         grid = np.unique(penalties)[::-1]
         if plan.penalty is not None:
             return None if plan.penalty in grid else np.unique(np.append(grid, plan.penalty))[::-1]
@@ -125,24 +133,33 @@ class Penalised(Method):
         if penalties[row] == grid[0] < np.inf and self.dense:
             return np.append(np.inf, grid)
         if penalties[row] == grid[-1] > 0 and path.size[-1] <= (plan.max_size or np.inf):
-            earlier = deviance[np.argmax(penalties == grid[-6])]
-            if earlier - deviance[-1] > 1e-7 * deviance[-1] + 1e-12 * plan.criteria.tss:
+            earlier = loss[np.argmax(penalties == grid[-6])]
+            if earlier - loss[-1] > 1e-7 * loss[-1] + 1e-12 * plan.criteria.tss:
                 return np.append(grid, grid[-1] * np.geomspace(1, 0.01, 26)[1:])
         return None
 
 
-def split_penalty(alphas: Floats, l1_ratio: float, scaled: Standardised) -> tuple[Floats, Floats]:
+def split_penalty(alphas: Floats, l1_ratio: float, scaled: Scaled) -> tuple[Floats, Floats]:
     """The l1 and l2 penalties of the standardised problem."""
     return alphas * (l1_ratio / scaled.y_scale), np.minimum(alphas, 1e300) * (1 - l1_ratio)
 
 
-def sparse_span(top: float, scaled: Standardised) -> tuple[float, float]:
+def sparse_span(top: float, scaled: Scaled) -> tuple[float, float]:
     """From the penalty that empties the model, down four decades; two, if least squares would interpolate."""
     return top, top * (1e-2 if scaled.wide else 1e-4)
 
 
-def sparse_path(scaled: Standardised, used: Ints, coefs: Floats, df: Floats | None = None) -> Path:
+def geometry(scaled: Scaled) -> Standardised:
+    """The standardised columns, before any weight depends on a fit."""
+    return scaled.geometry if isinstance(scaled, Reweighted) else scaled
+
+
+def sparse_path(scaled: Scaled, solution: Solution, df: Floats | None = None) -> Path:
     """A path from solutions on the scaled problem. `df` leaves out the included terms."""
-    size = np.count_nonzero(coefs, axis=1) + len(scaled.included)
-    columns, slopes = scaled.restore(used, coefs)
-    return Path(columns, slopes, size, size * 1.0 if df is None else df + len(scaled.included), np.arange(len(size)))
+    size = np.count_nonzero(solution.coefs, axis=1) + len(scaled.included)
+    if isinstance(scaled, Reweighted):
+        fits = scaled.fits(solution.used, solution.coefs, solution.base)
+    else:
+        fits = Fits(*scaled.restore(solution.used, solution.coefs))
+    df = size * 1.0 if df is None else df + len(scaled.included)
+    return Path(fits.columns, fits.coefs, size, df, np.arange(len(size)), nuisance=fits.nuisance)

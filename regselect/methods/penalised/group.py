@@ -9,9 +9,10 @@ from ...arrays import Floats, Ints, lazy
 from ...linalg import Standardised, Terms
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Penalised, sparse_path, sparse_span
+from .base import Penalised, Scaled, geometry, sparse_path, sparse_span
+from .irls import Reweighted
 from .penalty import Penalty
-from .solver import solve
+from .solver import Solution, solve
 
 
 class _Whitened:
@@ -44,7 +45,9 @@ class _Whitened:
         alive = np.diff(matrix.indptr) > 0
         self.matrix = matrix[:, np.flatnonzero(alive)]
         ranks = np.diff(np.append(0, np.cumsum(alive))[starts])
-        self.penalty = Penalty(np.append(0, np.cumsum(ranks[ranks > 0])), np.sqrt(ranks[ranks > 0]))
+        self.penalty = Penalty(
+            np.append(0, np.cumsum(ranks[ranks > 0])), np.sqrt(ranks[ranks > 0]), 0.0 * ranks[ranks > 0]
+        )
         self.unit = np.ones(self.matrix.shape[1])
 
     def _blocks(self, columns: Ints) -> Floats:
@@ -86,13 +89,14 @@ class GroupLasso(Penalised):
     name, title, criteria = "group_lasso", "Group lasso", ("cv",)
     coding_free = True
 
-    def span(self, scaled: Standardised, terms: Terms) -> tuple[float, float]:
-        whitened = _Whitened(scaled, terms)
-        return sparse_span(whitened.penalty.threshold(whitened.xy) * scaled.y_scale, scaled)
+    def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
+        whitened = _Whitened(geometry(scaled), terms)
+        return sparse_span(whitened.penalty.threshold(whitened.matrix.T @ scaled.xy) * scaled.y_scale, scaled)
 
-    def solve(self, scaled: Standardised, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
-        whitened = _Whitened(scaled, terms)
-        solution = solve(whitened, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
+    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        whitened = _Whitened(geometry(scaled), terms)
+        problem = scaled.combined(whitened.matrix.T) if isinstance(scaled, Reweighted) else whitened
+        solution = solve(problem, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
         back = whitened.matrix[:, solution.used].tocsr()
         used = np.flatnonzero(np.diff(back.indptr))
-        return sparse_path(scaled, used, (back[used] @ solution.coefs.T).T)
+        return sparse_path(scaled, Solution(used, (back[used] @ solution.coefs.T).T, solution.base))

@@ -15,25 +15,40 @@ from .penalty import Penalty
 
 
 def newton(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, tolerance: Floats) -> Floats:
-    """Minimise |y - Xb|^2 / 2 + l1 sum(weight |b_g|) + l2 |b|^2 / 2, starting from b."""
+    """Minimise |y - Xb|^2 / 2 + the penalty, starting from b."""
     firsts, threshold = penalty.starts[:-1], l1 * penalty.weight
     squares = np.einsum("ij,ij->j", X, X)[firsts]
     squares[squares == 0] = 1.0
     # A longer stride converges in fewer steps, but b is then the difference of numbers near stride * threshold.
-    longest = np.clip(1e4 * np.sqrt(squares) / np.maximum(threshold, 1e-100), 1e3, 1e9)
+    longest = np.clip(1e4 * np.sqrt(squares) / np.maximum(np.where(threshold > 0, threshold, l1), 1e-100), 1e3, 1e9)
     for attempt in range(200):
         miss = penalty.violations(b, (y - X @ b) @ X, l1, l2)
         if np.all(miss <= tolerance[firsts] * (1 + np.linalg.norm(b * np.repeat(np.sqrt(squares), penalty.widths)))):
             return b
-        b = _proximal_step(X, y, penalty, l1, l2, b, np.minimum(1e3 * 30.0 ** min(attempt, 4), longest) / squares)
+        before, stride = b, np.minimum(1e3 * 30.0 ** min(attempt, 4), longest) / squares
+        b = _proximal_step(X, y, penalty, l1, l2, b, stride)
+        if attempt > 5:  # between nearly equal columns, each step is a crawl in the same direction
+            b = _carried_on(X, y, penalty, l1, l2, b, b - before)
     raise not_converged()
+
+
+def _carried_on(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, step: Floats) -> Floats:
+    """The best of some points further along a step."""
+    points = b + np.append(0, 2.0 ** np.arange(30))[:, None] * step
+    norms = penalty.norms(points)
+    values = (
+        np.square(y - points @ X.T).sum(axis=1) / 2
+        + norms @ (l1 * penalty.weight)
+        + norms**2 @ (l2 / 2 * penalty.shrink)
+    )
+    return points[np.argmin(values)]
 
 
 def _proximal_step(
     X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, start: Floats, stride: Floats
 ) -> Floats:
     """Minimise the objective plus |b - start|^2 / (2 stride), by solving residual = y - X b(residual)."""
-    strides, ridge = np.repeat(stride, penalty.widths), 1 + stride * l2
+    strides, ridge = np.repeat(stride, penalty.widths), 1 + stride * l2 * penalty.shrink
 
     def shrink(v: Floats) -> tuple[Floats, Floats]:
         return penalty.proximal(v, stride * l1, stride * l2)

@@ -14,7 +14,11 @@ from ...models.model import Model
 from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Penalised, sparse_path
+from .base import Penalised, Scaled, geometry, sparse_path
+from .irls import Reweighted
+from .penalty import Penalty
+from .solver import Solution, solve
+from .traces import traces
 
 
 @register
@@ -35,21 +39,29 @@ class Ridge(Penalised):
     def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
         return self.confirmed(problem, terms, plan, path, row, 0.0)
 
-    def span(self, scaled: Standardised, terms: Terms) -> tuple[float, float]:
-        values = scaled.spectrum().values
+    def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
+        values = geometry(scaled).spectrum().values * (scaled.curvature if isinstance(scaled, Reweighted) else 1)
         return (1e3 * values[0], 1e-2 * values[-1]) if len(values) else (0.0, 0.0)
 
-    def solve(self, scaled: Standardised, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
-        spectrum = scaled.spectrum()
+    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        spectrum, every = geometry(scaled).spectrum(), np.arange(scaled.m)
+        if isinstance(scaled, Reweighted):  # the solution lies along the principal axes, which may be far fewer
+            axes, l2 = spectrum.combine(np.eye(len(spectrum.values))), np.minimum(alphas, 1e300)
+            turned = scaled.combined(axes)
+            found = solve(turned, Penalty.lasso(len(axes)), np.zeros(len(l2)), l2)
+            df = None if plan.in_fold else traces(turned, found, l2)
+            return sparse_path(scaled, Solution(every, found.coefs @ axes[found.used], found.base), df)
         inverse = 1 / (spectrum.values + alphas[:, None])
         return sparse_path(
-            scaled, np.arange(scaled.m), spectrum.combine(inverse * spectrum.xy), inverse @ spectrum.values
+            scaled, Solution(every, spectrum.combine(inverse * spectrum.xy), inverse[:, :0]), inverse @ spectrum.values
         )
 
     def leave_one_out(self, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Floats, Floats] | None:
         """Leaving out a row divides its residual by 1 - leverage, if the scaling and the total penalty stay."""
+        if not problem.is_quadratic:
+            return None
         assert plan.penalties is not None
-        moments = problem.quadratic()
+        moments = problem.moments
         scaled = Standardised.of(moments, terms, self.standardize)
         spectrum, included = scaled.spectrum(), scaled.included
         alphas = plan.penalties / self.unit(plan.n, plan.criteria.convention)

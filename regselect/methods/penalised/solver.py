@@ -1,19 +1,21 @@
 """Solving a sparse penalised problem along a path: working sets, the kernels, and the optimality check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats, Ints
+from ...arrays import Bools, Floats, Ints
 from ...kernels import penalised as kernel
-from ...kernels.lanes import aligned
 from ...runtime import jobs
+from .irls import Irls, Reweighted
 from .newton import newton
 from .penalty import Penalty
+from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
 TOLERANCE = 1e-10
+BATCH = 12  # penalties that share a working set
 MOST_GRAM_COLUMNS = 2000  # of a working set on wide data
 SLICE = 1e8  # entries of the Gram matrix times penalties, between looks at Ctrl-C
 
@@ -27,7 +29,8 @@ Quadratic = Any
 class Solution:
     used: Ints
     coefs: Floats
-    unshrunk: Floats  # least squares on each active set, if it was asked for
+    base: Floats  # of a likelihood: the unpenalised coefficients, and log theta
+    unshrunk: "Solution | None" = None  # the unpenalised fit on each active set, if it was asked for
 
 
 class _Solver:
@@ -43,30 +46,7 @@ class _Solver:
         if crowded or (self.rows is not None and len(b) > max(MOST_GRAM_COLUMNS, 2 * len(self.rows) + 200)):
             return
         G, c = (problem.gram, problem.xy) if self.rows is None else (self.rows.T @ self.rows, problem.xy[columns])
-        m, gradient = len(c), c - G @ b
-        if penalty.single:
-            self.state = kernel.ActiveSet(
-                G=G,
-                c=c,
-                weight=penalty.weight,
-                tolerance=TOLERANCE * self.unit,
-                b=b.copy(),
-                gradient=gradient,
-                drift=np.zeros(m),
-                sign=np.zeros(m),
-                U=aligned(m, m),
-                ridge=np.zeros(2),
-                active=np.empty(m, dtype=np.int64),
-                batch=aligned(12, m),
-                scratch=np.empty((3, m)),
-                size=np.zeros(1, dtype=np.int64),
-            )
-        else:
-            points = np.tile(np.append(b, gradient), (kernel.MEMORY + 3, 1))
-            system = np.empty((kernel.MEMORY, kernel.MEMORY + 1))
-            self.state = kernel.Descent(
-                G, c, TOLERANCE, penalty.starts, penalty.weight, points, points[:3].copy(), system
-            )
+        self.state = solver_state(G, c, penalty, b, c - G @ b, TOLERANCE * self.unit)
 
     def run(self, l1: Floats, l2: Floats, relax: bool) -> tuple[Floats, Floats]:
         m, done = len(self.b), 0
@@ -74,7 +54,7 @@ class _Solver:
         if isinstance(self.state, kernel.ActiveSet):
             done = kernel.active_set(self.state, np.append(self.l1, l1), l2, out, unshrunk)
         elif self.state is not None:
-            done = kernel.descend(self.state, l1, min(300 + int(3e7 / m**2), 3000), out)
+            done = kernel.descend(self.state, l1, out)
         for row in range(done, len(l1)):  # where the kernels stall, Newton's method does not
             self.state = None
             X = self.problem.X if self.rows is None else self.rows
@@ -87,64 +67,134 @@ class _Solver:
         return out, unshrunk
 
 
-def solve(problem: Quadratic, penalty: Penalty, l1: Floats, l2: Floats, relax: bool = False) -> Solution:
-    """Minimise |y - Xb|^2 / 2 + l1 sum(weight |b_g|) + l2 |b|^2 / 2 at each pair of falling penalties.
+Block = tuple[Ints, Floats, Floats]  # some columns; and for some penalties, their coefficients and what goes with them
+
+
+class _Quadratic:
+    """Least squares on one working set after another. A block's last part is its unshrunk fits."""
+
+    def __init__(self, problem: Quadratic, penalty: Penalty, top: float, relax: bool) -> None:
+        self.problem, self.penalty, self.l1, self.relax = problem, penalty, top, relax
+        self.b, self.gradient, self.tolerance = np.zeros(len(problem.xy)), problem.xy, TOLERANCE * problem.unit
+
+    def wanted(self, priority: Floats, l1: Floats) -> int:
+        return len(priority)
+
+    def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
+        solver = _Solver(self.problem, self.penalty.among(held), columns, self.b[columns], self.l1)
+        batch = 2 if solver.state is None else BATCH
+        coefs, unshrunk = solver.run(l1[:batch], l2[:batch], self.relax)
+        assert solver.rows is not None
+        return coefs, unshrunk, (self.problem.y - coefs @ solver.rows.T) @ self.problem.X
+
+    def accept(self, columns: Ints, coefs: Floats, more: Floats, l1: Floats, l2: Floats) -> None:
+        self.b[columns], self.l1 = coefs[-1], l1[-1]
+
+
+class _Likelihood:
+    """The same for a likelihood, on the base and the other columns. A block's last part is its log thetas."""
+
+    def __init__(self, problem: Reweighted, penalty: Penalty, top: float) -> None:
+        self.problem, self.penalty = problem, penalty.after(problem.base)
+        self.gradient, self.tolerance = np.append(np.zeros(problem.base), problem.xy), problem.tolerance * problem.unit
+        self.earlier = np.tile(np.r_[problem.empty.coefs, np.zeros(problem.m), problem.empty.log_theta], (2, 1))
+        self.solved = np.array([[top, top], [0.0, 0.0]])
+
+    @property
+    def b(self) -> Floats:
+        return self.earlier[1, :-1]
+
+    def wanted(self, priority: Floats, l1: Floats) -> int:
+        """Every column costs a pass over the rows in each round, so only those that are near entering are taken."""
+        return int(np.count_nonzero(priority >= 0.8 * l1[:BATCH][-1])) + 2
+
+    def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
+        solver = Irls(
+            self.problem, self.penalty.among(held), columns, self.earlier[:, np.append(columns, -1)], self.solved
+        )
+        batch = len(l1) if held.all() else BATCH
+        points, residuals = solver.run(l1[:batch], l2[:batch], not held.all())
+        gradients = self.problem.gradients(residuals) if len(residuals) else np.zeros((batch, len(columns)))
+        return points[:, :-1], points[:, -1:], gradients
+
+    def accept(self, columns: Ints, coefs: Floats, more: Floats, l1: Floats, l2: Floats) -> None:
+        points = np.zeros((len(coefs[-2:]), self.earlier.shape[1]))
+        points[:, columns], points[:, -1:] = coefs[-2:], more[-2:]
+        self.earlier, self.solved = np.vstack([self.earlier, points])[-2:], np.hstack([self.solved, [l1, l2]])[:, -2:]
+
+
+def solve(problem: Quadratic | Reweighted, penalty: Penalty, l1: Floats, l2: Floats, relax: bool = False) -> Solution:
+    """Minimise the loss + the penalty at each pair of falling l1 and l2.
 
     Groups of several columns are orthonormal, and have no l2.
     """
     p, top = len(problem.xy), penalty.threshold(problem.xy)
-    empty = int(np.count_nonzero(l1 >= top * (1 - 1e-12)))
-    blocks: list[tuple[Ints, Floats, Floats]] = [
-        (np.empty(0, dtype=np.int64), np.zeros((empty, 0)), np.zeros((empty, 0)))
-    ]
+    empty = int(np.count_nonzero((l1 >= top * (1 - 1e-12)) | (l2 >= 1e250)))
     l1, l2 = l1[empty:], l2[empty:]
+    if isinstance(problem, Reweighted):
+        steps, base = _Likelihood(problem, penalty, top), problem.base
+        none = np.tile(steps.earlier[1, [*range(base), -1]], (empty, 1))
+        blocks = [(np.arange(base), none[:, :-1], none[:, -1:]), *_by_working_sets(steps, l1, l2)]
+        used, coefs = _joined([block[:2] for block in blocks], np.arange(base + p) < base)
+        log_thetas = np.vstack([block[2] for block in blocks])
+        solution = Solution(used[base:] - base, coefs[:, base:], np.hstack([coefs[:, :base], log_thetas]))
+        return (
+            replace(
+                solution,
+                unshrunk=Solution(solution.used, *problem.unshrunk(solution.coefs, solution.used, solution.base)),
+            )
+            if relax
+            else solution
+        )
+
+    blocks = [(np.empty(0, dtype=np.int64), np.zeros((empty, 0)), np.zeros((empty, 0)))]
     if len(l1) and not problem.wide:
         solver, step = _Solver(problem, penalty, None, np.zeros(p), top), max(1, int(SLICE / p**2))
         for start in range(0, len(l1), step):
             jobs.checkpoint()
             blocks.append((np.arange(p), *solver.run(l1[start : start + step], l2[start : start + step], relax)))
     elif len(l1):
-        blocks += _by_working_sets(problem, penalty, l1, l2, top, relax)
-
+        blocks += _by_working_sets(_Quadratic(problem, penalty, top, relax), l1, l2)
     ever = np.zeros(p, dtype=bool)
-    for columns, coefs, _ in blocks:
+    used, coefs = _joined([block[:2] for block in blocks], ever)
+    unshrunk = Solution(*_joined([block[::2] for block in blocks], ever), coefs[:, :0]) if relax else None
+    return Solution(used, coefs, coefs[:, :0], unshrunk)
+
+
+def _joined(blocks: list[tuple[Ints, Floats]], ever: Bools) -> tuple[Ints, Floats]:
+    """The blocks' rows, on the columns that are `ever` used. Those that they use are added to it."""
+    for columns, coefs in blocks:
         ever[columns[coefs.any(axis=0)]] = True
     place, row = np.cumsum(ever) - 1, 0
-    whole = np.zeros((1 + relax, empty + len(l1), int(ever.sum())))
-    for columns, *parts in blocks:
-        kept = ever[columns]
-        for target, part in zip(whole, parts):
-            target[row : row + len(part), place[columns[kept]]] = part[:, kept]
-        row += len(parts[0])
-    return Solution(np.flatnonzero(ever), whole[0], whole[-1])
+    whole = np.zeros((sum(len(coefs) for _, coefs in blocks), int(ever.sum())))
+    for columns, coefs in blocks:
+        whole[row : row + len(coefs), place[columns[ever[columns]]]] = coefs[:, ever[columns]]
+        row += len(coefs)
+    return np.flatnonzero(ever), whole
 
 
-def _by_working_sets(
-    problem: Quadratic, penalty: Penalty, l1: Floats, l2: Floats, top: float, relax: bool
-) -> list[tuple[Ints, Floats, Floats]]:
+def _by_working_sets(steps: _Quadratic | _Likelihood, l1: Floats, l2: Floats) -> list[Block]:
     """Solve several penalties on the likeliest groups, then check them on all columns in one product."""
-    X, blocks, done = problem.X, [], 0
-    b, priority = np.zeros(X.shape[1]), penalty.norms(problem.xy) / penalty.weight
-    tolerance = TOLERANCE * problem.unit[penalty.starts[:-1]]
-    held, zero = np.zeros(len(priority), dtype=bool), b.copy()
-    while done < len(l1):
+    penalty, blocks = steps.penalty, []
+    priority, tolerance = penalty.pulls(steps.gradient), steps.tolerance[penalty.starts[:-1]]
+    held, zero = np.zeros(len(priority), dtype=bool), np.zeros(len(steps.b))
+    while len(l1):
         jobs.checkpoint()
-        held |= penalty.norms(b) > 0
+        held |= penalty.norms(steps.b) > 0
         priority[held] = np.inf
-        size = min(len(priority), int(1.15 * held.sum()) + 170)
+        most = int(1.15 * np.isinf(priority).sum()) + 170 if l1[0] else len(priority)
+        size = min(len(priority), most, steps.wanted(priority, l1))
         held |= priority >= np.partition(priority, -size)[-size] * (1 - 1e-9)  # columns that tie come in together
         columns = np.flatnonzero(np.repeat(held, penalty.widths))
-        solver = _Solver(problem, penalty.among(held), columns, b[columns], l1[done - 1] if done else top)
-        batch = slice(done, done + (2 if solver.state is None else 12))
-        coefs, unshrunk = solver.run(l1[batch], l2[batch], relax)
-        assert solver.rows is not None
-        gradients = (problem.y - coefs @ solver.rows.T) @ X
-        failed = ((penalty.violations(zero, gradients, l1[batch], 0.0) > tolerance) & ~held).any(axis=1)
+        coefs, more, gradients = steps.attempt(held, columns, l1, l2)
+        failed = ((penalty.violations(zero, gradients, l1[: len(coefs)], 0.0) > tolerance) & ~held).any(axis=1)
         good = int(np.argmax(np.append(failed, True)))
         # After a failure the set only grows. Otherwise it is chosen anew, by the gradients a little further on.
-        priority = penalty.norms(gradients[min(good + 3, len(gradients) - 1) if good else 0]) / penalty.weight
-        b[columns] = coefs[max(good - 1, 0)]
+        priority = penalty.pulls(gradients[min(good + 3, len(gradients) - 1) if good else 0])
         if good:
-            blocks.append((columns, coefs[:good], unshrunk[:good]))
-            done, held = done + good, np.zeros_like(held)
+            blocks.append((columns, coefs[:good], more[:good]))
+            steps.accept(*blocks[-1], l1[:good], l2[:good])
+            l1, l2, held = l1[good:], l2[good:], np.zeros_like(held)
+        elif isinstance(steps, _Quadratic):
+            steps.b[columns] = coefs[0]
     return blocks

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Bools, Floats
+from ...arrays import Bools, Floats, Ints
 from ...errors import SelectionError, check_number
-from ...kernels.stepwise import ADD, DROP, TIE, fit_each
-from ...linalg import Moments, SubsetQR, Terms
+from ...kernels.stepwise import TIE
+from ...linalg import Terms
 from ...models.model import Average
-from ...problems import LABELS, Problem
+from ...problems import LABELS, Estimates, Problem
 from ...runtime import jobs
 from ...runtime.memory import check_memory
 from ..base import SearchPlan, register
@@ -24,7 +23,7 @@ from .ranking import Ranking
 from .search import Search
 
 MOST_MODELS = 2_000_000
-BLOCK = 4096  # models that are fitted from one factorisation
+BLOCK = 4096  # models whose slopes are copied at once
 
 
 @register
@@ -49,15 +48,13 @@ class Averaging(Subset):
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
         if plan.criteria.convention == "textbook":
             raise SelectionError('Weights need criteria on the scale of the likelihood. Remove convention="textbook".')
-        delta, moments = math.inf if self.delta is None else self.delta, problem.quadratic()
+        delta, moments = math.inf if self.delta is None else self.delta, problem.moments
         members = _Window(self, problem, terms, plan).models(delta)
-        used = np.logical_or.reduce(members)
-        columns = terms.columns(used)
+        columns = terms.columns(np.logical_or.reduce(members))
         check_memory(32.0 * len(members) * len(columns), f"Averaging {len(members):,} models", "Lower delta.")
-        moments = moments.take(columns)
-        fits = _fit_all(moments, terms.among(used), members[:, used])
+        fits = problem.estimate_all(terms, members)
 
-        values = plan.criteria.table(fits.rss, fits.size)[plan.criterion]
+        values = plan.criteria.table(fits.loss, fits.size)[plan.criterion]
         if not np.isfinite(values).any():
             raise SelectionError(f'{moments.n} rows are too few for {LABELS[plan.criterion]}. Use criterion="bic".')
         behind = values - values.min()
@@ -65,15 +62,15 @@ class Averaging(Subset):
         rows = rows[np.lexsort((fits.size[rows], behind[rows].round(9)))]
         weights = np.zeros(len(members))
         weights[rows] = np.exp(-behind[rows] / 2) / np.exp(-behind[rows] / 2).sum()
-        average = _average(fits, weights, moments, terms.intercept, members)
+        average = _average(fits, weights, rows, moments.mean[columns], terms.intercept, members)
 
         size, runner_up = fits.size[rows].astype(np.int64), np.ones(len(rows), dtype=bool)
         runner_up[np.unique(size, return_index=True)[1]] = False
         details = {"delta": behind[rows], "weight": weights[rows]}
         path = Path(
-            columns, fits.slopes[rows], size, fits.size[rows], np.arange(len(rows)), fits.rss[rows], members[rows]
+            columns, fits.slopes[rows], size, fits.size[rows], np.arange(len(rows)), fits.loss[rows], members[rows]
         )
-        return replace(path, runner_up=runner_up, average=average, details=details)
+        return replace(path, nuisance=fits.nuisance[rows], runner_up=runner_up, average=average, details=details)
 
 
 class _Window:
@@ -113,13 +110,9 @@ class _Window:
         return members[order[np.append(True, np.diff(words[order], axis=0).any(axis=1))]]
 
     def _search(self, delta: float) -> Search:
-        criteria, limits = self.plan.criteria, self.ranking.limits(*self.pool.scores)
-        if criteria.needs_variance(self.plan.criterion):
-            limits = limits + min(delta, 1e100) * criteria.sigma2
-        else:
-            limits = limits * math.exp(min(delta / criteria.n, 300))
+        limits = self.plan.criteria.widened(self.plan.criterion, self.ranking.limits(*self.pool.scores), delta)
         search = Search(
-            self.pool.moments, self.pool.terms, replace(self.ranking, places=0), limits * (1 + 1e-5), MOST_MODELS
+            self.pool.problem, self.pool.terms, replace(self.ranking, places=0), limits * (1 + 1e-5), MOST_MODELS
         )
         search.run(min(self.prover.deadline, jobs.clock() + 2 * QUICK_SECONDS))
         if not search.finished and search.count <= MOST_MODELS:
@@ -137,36 +130,13 @@ def _out_of_reach(what: str, more: str) -> SelectionError:
     )
 
 
-class _Fits(NamedTuple):
-    rss: Floats
-    size: Floats
-    idle: Bools  # whether one of the model's terms adds nothing to the others
-    slopes: Floats
-    variances: Floats  # of the slopes, and in the next, of the intercept, for a noise variance of one
-    at_zero: Floats
-
-
-def _fit_all(moments: Moments, terms: Terms, members: Bools) -> _Fits:
-    members, norms = np.ascontiguousarray(members), moments.norms[:-1]
-    fits, (slopes, variances) = np.empty((len(members), 4)), np.zeros((2, len(members), moments.p))
-
-    def fit(first: int) -> None:
-        qr, part = SubsetQR(moments, terms, ADD | DROP).add(terms.forced), slice(first, first + BLOCK)
-        fit_each(qr.state, members[part], moments.mean[:-1] / norms, fits[part], slopes[part], variances[part])
-        fits[part, 0] *= qr.y_norm**2
-        slopes[part] *= qr.units
-        variances[part] /= norms**2
-
-    jobs.each(fit, range(0, len(members), BLOCK), label="Averaging", unit="blocks")
-    return _Fits(fits[:, 0], fits[:, 1], fits[:, 2] > 0, slopes, variances, fits[:, 3] + 1 / moments.weight)
-
-
-def _average(fits: _Fits, weights: Floats, moments: Moments, intercept: bool, members: Bools) -> Average:
+def _average(fits: Estimates, weights: Floats, rows: Ints, means: Floats, intercept: bool, members: Bools) -> Average:
     """Each squared standard error is the weighted mean of a model's own, plus its squared distance from the mean."""
-    slopes, noise = weights @ fits.slopes, weights * fits.rss / np.maximum(moments.n - fits.size - intercept, 1)
-    squares, importance = np.append(noise @ fits.at_zero, noise @ fits.variances), np.zeros(members.shape[1])
+    slopes, squares, importance = weights @ fits.slopes, weights @ fits.variances, np.zeros(members.shape[1])
+    centres = fits.nuisance[:, :1].sum(axis=1)  # least squares has none: all its models agree at the means
+    centres -= weights @ centres
     for part in (slice(first, first + BLOCK) for first in range(0, len(weights), BLOCK)):
         apart = fits.slopes[part] - slopes
-        squares += weights[part] @ np.square(np.c_[apart @ moments.mean[:-1], apart])
+        squares += weights[part] @ np.square(np.c_[centres[part] - apart @ means, apart])
         importance += weights[part] @ members[part]
-    return Average(slopes, np.sqrt(squares[1 - intercept :]), np.minimum(importance, 1))
+    return Average(slopes, np.sqrt(squares[1 - intercept :]), np.minimum(importance, 1), weights[rows])

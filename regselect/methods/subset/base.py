@@ -30,7 +30,7 @@ class Subset(Method):
         members = path.members_of(row, terms)
         columns = terms.columns(members)
         if len(columns) > path.size[row]:  # some are aliased
-            columns = np.sort(SubsetQR(problem.quadratic(), terms).add(terms.forced).add(members).basis)
+            columns = np.sort(SubsetQR(problem.moments, terms).add(terms.forced).add(members).basis)
         return problem.fit(columns)
 
 
@@ -41,9 +41,9 @@ def largest_size(moments: Moments, terms: Terms, plan: SearchPlan) -> int:
 
 
 def subset_path(
-    terms: Terms, members: Bools, coefs: Floats, rss: Floats, size: Any, position: Ints, **more: Any
+    terms: Terms, members: Bools, coefs: Floats, loss: Floats, size: Any, position: Ints, **more: Any
 ) -> Path:
     columns = terms.columns(np.logical_or.reduce(members))
     if len(columns) < coefs.shape[1]:
         coefs = coefs[:, columns]
-    return Path(columns, coefs, size.astype(np.int64), size.astype(float), position, rss, members, **more)
+    return Path(columns, coefs, size.astype(np.int64), size.astype(float), position, loss, members, **more)

@@ -1,4 +1,4 @@
-"""Best subset: the lowest-RSS model of each size, proven where that is within reach."""
+"""Best subset: the model of each size that fits best, proven where that is within reach."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from ...errors import check_choice, check_integer, check_number
-from ...linalg import Terms, full_model
-from ...problems import Problem
+from ...linalg import Terms
+from ...problems import LikelihoodCriteria, Problem
 from ...runtime.memory import check_memory
 from ..base import SearchPlan, register
 from ..path import Path, Shortfall
@@ -17,7 +17,7 @@ from .proof import SPEED_UP, Prover
 from .ranking import Pool, Ranking
 from .stepwise import Backward, Forward, Hybrid
 
-ALL_SIZES_UP_TO = 30
+ALL_SIZES_UP_TO, ALL_SIZES_BY_LIKELIHOOD = 30, 20  # columns
 MODEL_OVERHEAD = 1000  # bytes
 LOCAL_SECONDS, FOLD_SECONDS = 0.8, 0.2  # the work of a local search on all the rows, and on a fold
 # The shares of the time limit that go to single sizes once the whole is out of reach: if asked for, and by default.
@@ -40,7 +40,8 @@ class Best(Subset):
             check_number("time_limit", self.time_limit, 0, closed=True)
 
     def _every_size(self, terms: Terms, plan: SearchPlan) -> bool:
-        asked = terms.starts[-1] <= ALL_SIZES_UP_TO if self.all_sizes is None else self.all_sizes
+        most = ALL_SIZES_BY_LIKELIHOOD if isinstance(plan.criteria, LikelihoodCriteria) else ALL_SIZES_UP_TO
+        asked = terms.starts[-1] <= most if self.all_sizes is None else self.all_sizes
         return bool(asked or plan.tuned)
 
     def for_rerun(self, penalty: float | None, unproven: bool, exact: bool) -> Self:
@@ -79,7 +80,7 @@ class Best(Subset):
         """Try for a proof of the chosen model, on a path that lacks some."""
         if path.shortfall is None or path.bound is None or path.proven is None or not self._every_size(terms, plan):
             return path
-        pool = Pool(problem.quadratic(), terms, largest_size(problem.quadratic(), terms, plan))
+        pool = Pool(problem, terms, largest_size(problem.moments, terms, plan))
         pool.extend(path)
         prover = Prover(pool, self.time_limit, plan.started)
         prover.bound[path.size], by_folds = path.bound, plan.size is None and plan.criterion == "cv"
@@ -103,18 +104,19 @@ class Best(Subset):
 
     def _finished(self, prover: Prover, plan: SearchPlan, shortfall: Shortfall | None) -> Path:
         pool, terms = prover.pool, prover.pool.terms
-        members, (size, rss) = pool.members, pool.scores
-        rows = self._each_size(pool, plan).leaders(members, size, rss)
-        members, size, rss, bound = members[rows], size[rows], rss[rows], prover.bound[size[rows]]
+        members, (size, loss) = pool.members, pool.scores
+        rows = self._each_size(pool, plan).leaders(members, size, loss)
+        members, size, loss, bound = members[rows], size[rows], loss[rows], prover.bound[size[rows]]
         if shortfall and not plan.in_fold and not pool.moments.wide:  # no model fits better than the full one
-            rank, variance = full_model(pool.moments, terms.intercept)
-            bound = np.fmax(bound, variance * (pool.moments.n - terms.intercept - rank))
+            bound = np.fmax(bound, pool.problem.least_loss())
         is_first = np.diff(size, prepend=-1) > 0
+        coefs, nuisance = pool.coefs(rows)
         return subset_path(
-            *(terms, members, pool.coefs(rows), rss, size, members @ terms.widths),
+            *(terms, members, coefs, loss, size, members @ terms.widths),
+            nuisance=nuisance,
             runner_up=~is_first,
-            proven=rss <= np.maximum(bound, plan.criteria.floor) * (1 + 1e-9),
-            bound=shortfall and np.minimum(bound, rss[is_first][is_first.cumsum() - 1]),
+            proven=loss <= np.maximum(bound, plan.criteria.floor) * (1 + 1e-9),
+            bound=shortfall and np.minimum(bound, loss[is_first][is_first.cumsum() - 1]),
             shortfall=shortfall,
             proof_seconds=float(prover.needed),
         )
@@ -122,8 +124,8 @@ class Best(Subset):
 
 def stepwise_pool(problem: Problem, terms: Terms, plan: SearchPlan) -> Pool:
     """Stepwise paths give a search models to beat, and stand for the sizes that it need not prove."""
-    moments = problem.quadratic()
-    pool = Pool(moments, terms, largest_size(moments, terms, plan))
+    moments = problem.moments
+    pool = Pool(problem, terms, largest_size(moments, terms, plan))
     for method in [Forward(), Backward()][: 1 + _has_full_model(pool, plan)]:
         pool.extend(method.path(problem, terms, replace(plan, in_fold=True)))
     return pool

@@ -5,20 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime import jobs
+from .branches import open_branch, opening_seconds
+from .refitting import RefittingTree
 from .search import Search
-from .trees import AddingTree, Branch, DroppingTree, enumeration_seconds, open_branch, opening_seconds
+from .trees import AddingTree, Branch, DroppingTree, enumeration_seconds
 
 PROBE = 0.1  # of a slice: how far each sampled tree is walked before its remaining subtrees are sampled in turn
 MOST_SAMPLED = 24
 PRUNED_POWER = 0.15  # a subtree of N models is guessed to take N to this power of nodes
 MOST_ENUMERATED = 1e11  # subsets of columns that outnumber the rows; beyond this, not even the root is opened
+REFITTING = 100  # how much longer a subset takes by likelihood
 
 
 class _Sampled(NamedTuple):
     """A branch, or a tree's child at some depth and place, and how many like it it stands for."""
 
     weight: float
-    source: Branch | DroppingTree
+    source: Branch | DroppingTree | RefittingTree
     place: tuple[int, int] = (0, 0)
 
 
@@ -26,9 +29,10 @@ def without_bounds(search: Search) -> float | None:
     """The seconds that it takes to visit every subset, if nothing can be pruned and they are far too many."""
     moments, terms = search.moments, search.terms
     room = int(np.flatnonzero(search.limit > 0).max(initial=0)) - len(terms.columns(terms.forced))
-    if moments.p < moments.n - terms.intercept or terms.count_subsets(~terms.forced, room) < MOST_ENUMERATED:
+    slower = 1 if search.problem.is_quadratic else REFITTING
+    if moments.p < moments.n - terms.intercept or terms.count_subsets(~terms.forced, room) * slower < MOST_ENUMERATED:
         return None
-    return enumeration_seconds(terms, ~terms.forced, room, moments.n)
+    return slower * enumeration_seconds(terms, ~terms.forced, room, moments.n)
 
 
 def estimate(search: Search, effort: float, enough: float) -> float:
@@ -47,7 +51,7 @@ def estimate(search: Search, effort: float, enough: float) -> float:
 
 class _Sampler:
     def __init__(self, search: Search, effort: float) -> None:
-        self.moments, self.terms, self.effort = search.moments, search.terms, effort
+        self.problem, self.terms, self.effort = search.problem, search.terms, effort
         self.roots = [_Sampled(1.0, branch) for branch in search.remains()]
         self.incumbents = search.incumbents(search.limit.copy(), 0, 4096)
         self.rng, self.spent = np.random.default_rng(len(self.roots)), 0.0
@@ -63,8 +67,8 @@ class _Sampler:
 
     def _visit_seconds(self, sampled: _Sampled) -> float:
         if isinstance(sampled.source, Branch):
-            return opening_seconds(self.moments, self.terms, sampled.source)
-        return 4e-4 + 1e-8 * len(sampled.source.columns) ** 2
+            return opening_seconds(self.problem, self.terms, sampled.source)
+        return 4e-4 + 1e-8 * len(sampled.source.columns) ** 2 + sampled.source.node_seconds
 
     def _visit(self, sampled: _Sampled, following: list[_Sampled]) -> float:
         """The cost of a subtree, but for the parts of it that this adds to `following`."""
@@ -72,10 +76,10 @@ class _Sampler:
         (weight, source, place), seconds = sampled, self._visit_seconds(sampled)
         self.spent += seconds
         if isinstance(source, Branch):
-            tree = open_branch(self.moments, self.terms, source, self.incumbents.limit)
+            tree = open_branch(self.problem, self.terms, source, self.incumbents.limit)
         else:
             tree, seconds = source.only(*place), 0.0
-        if isinstance(tree, DroppingTree):
+        if isinstance(tree, DroppingTree | RefittingTree):
             self.incumbents.filled[0] = 0
             seconds += tree.advance(self.incumbents, PROBE) * tree.node_seconds
             following += [_Sampled(weight, tree, place) for place in tree.waiting()]

@@ -1,4 +1,6 @@
-"""Local search: low RSS at each size, for a fixed amount of work and with no proof."""
+"""Local search: a low loss at each size, for a fixed amount of work and with no proof."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from ...linalg import SubsetQR
 from ...runtime import jobs
 from .ranking import Pool, Ranking
 
+LINEARISATIONS = 6
 ROUNDS = 8
 QUIET_ROUNDS = 3  # that find nothing new, after which it stops
 MOST_COLUMNS = 2000  # that swaps choose among
@@ -18,8 +21,29 @@ MOST_COLUMNS = 2000  # that swaps choose among
 def search_locally(pool: Pool, ranking: Ranking, effort: float) -> None:
     """Add better models to the pool, in about `effort` seconds as worked out for one thread.
 
-    Rounds go up and down the sizes in turn. Each size starts from its neighbour's best model, or at times its own.
+    A likelihood is searched through its quadratic model at a good subset, and the proposals are then fitted exactly.
     """
+    if pool.problem.is_quadratic:
+        return _search(pool, ranking, effort)
+    seen = set()
+    for charge in [np.log(pool.moments.n), 2.0] * (LINEARISATIONS // 2):
+        size, loss = pool.scores
+        scores = loss + charge * size if ranking.group.any() else ranking.scores(size, loss)
+        is_usable = loss > 1e-3 * pool.problem.null_loss  # a separated fit has no curvature
+        distance = np.abs(size[:, None] - np.flatnonzero(ranking.wanted)).min(axis=1)
+        at = list(pool.models.values())[np.lexsort((scores, distance, ~is_usable))[0]]
+        if at.members.tobytes() not in seen:
+            seen.add(at.members.tobytes())
+            proxy = Pool(pool.problem.quadratic(at.fits()), pool.terms, min(pool.largest, 2 * at.size + 10))
+            rows = replace(ranking, group=pool.sizes, places=1).leaders(pool.members, size, loss)
+            proxy.fit(pool.members[rows[size[rows] <= max(proxy.largest, size.min())]])
+            if ranking.wanted[: proxy.largest + 1].any():
+                _search(proxy, ranking, effort / 2)
+            pool.fit(proxy.members)
+
+
+def _search(pool: Pool, ranking: Ranking, effort: float) -> None:
+    """Rounds go up and down the sizes in turn. Each starts from its neighbour's best model, or at times its own."""
     terms = pool.terms
     if terms.forced.all():
         return
@@ -58,9 +82,9 @@ class _Moves:
             np.zeros(count, np.int64),
             np.ones(1, np.int64),
         )
-        for model in sorted(pool.models.values(), key=lambda model: -model.rss):
+        for model in sorted(pool.models.values(), key=lambda model: -model.loss):
             if model.size - fixed < sizes and not (model.members & ~free & ~pool.terms.forced).any():
-                self.records.rss[model.size - fixed] = model.rss / self.tss
+                self.records.rss[model.size - fixed] = model.loss / self.tss
                 self.records.members[model.size - fixed] = model.members[free]
 
     def sizes_for(self, ranking: Ranking) -> Ints:

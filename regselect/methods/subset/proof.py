@@ -24,12 +24,12 @@ class Prover:
     def __init__(self, pool: Pool, time_limit: float | None, started: float) -> None:
         self.pool, self.time_limit = pool, math.inf if time_limit is None else time_limit
         self.deadline = started + self.time_limit
-        self.bound = np.zeros(len(pool.sizes))  # by size: no model outside the pool has a lower RSS
+        self.bound = np.zeros(len(pool.sizes))  # by size: no model outside the pool has a lower loss
         self.needed = 0.0  # seconds of one thread, for the last proof that was not quick
         self.paused: Search | None = None
 
     def _search(self, ranking: Ranking) -> Search:
-        return Search(self.pool.moments, self.pool.terms, ranking, ranking.limits(*self.pool.scores))
+        return Search(self.pool.problem, self.pool.terms, ranking, ranking.limits(*self.pool.scores))
 
     def _keep(self, search: Search) -> bool:
         self.pool.fit_winners(search.candidates(), search.ranking)

@@ -6,14 +6,15 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...kernels.stepwise import TIE
-from ...linalg import Moments, Terms, in_turn
-from ...problems import Criteria
+from ...linalg import Terms
+from ...models.model import Fits
+from ...problems import Criteria, Problem
 from ..path import Path
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Models compete for `places` within groups of sizes, by max(RSS, floor) slope[size] + level[size]."""
+    """Models compete for `places` within groups of sizes, by max(loss, floor) slope[size] + level[size]."""
 
     slope: Floats
     level: Floats
@@ -32,21 +33,21 @@ class Ranking:
         slope, level = criteria.ranking(criterion, np.arange(len(wanted), dtype=float))
         return cls(slope, level, np.zeros(len(wanted), dtype=np.int64), wanted, places, criteria.floor)
 
-    def scores(self, size: Ints, rss: Floats) -> Floats:
-        return np.maximum(rss, self.floor) * self.slope[size] + self.level[size]
+    def scores(self, size: Ints, loss: Floats) -> Floats:
+        return np.maximum(loss, self.floor) * self.slope[size] + self.level[size]
 
-    def limits(self, size: Ints, rss: Floats) -> Floats:
-        """For each size, the RSS above which a model takes no place from these, which are distinct."""
-        score, group = self.scores(size, rss), self.group[size]
+    def limits(self, size: Ints, loss: Floats) -> Floats:
+        """For each size, the loss above which a model takes no place from these, which are distinct."""
+        score, group = self.scores(size, loss), self.group[size]
         order = np.lexsort((score, group))
         last = order[np.arange(len(order)) - np.searchsorted(group[order], group[order]) == self.places - 1]
         to_beat = np.full(len(self.group), np.inf)
         to_beat[group[last]] = score[last]
         return np.where(self.wanted, (to_beat[self.group] - self.level) / self.slope, -np.inf)
 
-    def leaders(self, members: Bools, size: Ints, rss: Floats) -> Ints:
+    def leaders(self, members: Bools, size: Ints, loss: Floats) -> Ints:
         """The models that take the places, in order. Ties go to the smaller model, then to formula order."""
-        scores, groups = self.scores(size, rss), self.group[size]
+        scores, groups = self.scores(size, loss), self.group[size]
         order = np.lexsort((scores, groups))
         scores, groups = scores[order], groups[order]
         apart = (scores[1:] > scores[:-1] * (1 + TIE)) | (groups[1:] != groups[:-1])
@@ -60,17 +61,21 @@ class Ranking:
 class _Fitted:
     members: Bools
     size: int
-    rss: float
-    columns: Ints
+    loss: float
     slopes: Floats
+    nuisance: Floats
+    columns: Ints
+
+    def fits(self) -> Fits:
+        return Fits(self.columns, self.slopes[None, :], nuisance=self.nuisance[None, :]).only(0)
 
 
 class Pool:
     """Distinct fitted models, no larger than `largest` unless they hold only the forced terms."""
 
-    def __init__(self, moments: Moments, terms: Terms, largest: int) -> None:
-        self.moments, self.terms, self.largest = moments, terms, largest
-        self.sizes = np.arange(min(moments.p, moments.n) + 2)
+    def __init__(self, problem: Problem, terms: Terms, largest: int) -> None:
+        self.problem, self.moments, self.terms, self.largest = problem, problem.moments, terms, largest
+        self.sizes = np.arange(min(self.moments.p, self.moments.n) + 2)
         self.models: dict[bytes, _Fitted] = {}
 
     def _add(self, model: _Fitted) -> None:
@@ -78,16 +83,15 @@ class Pool:
             self.models.setdefault(model.members.tobytes(), model)
 
     def extend(self, path: Path) -> None:
-        assert path.members is not None and path.deviance is not None
-        for members, size, rss, slopes in zip(path.members, path.size.tolist(), path.deviance.tolist(), path.coefs):
-            self._add(_Fitted(members, size, rss, path.columns, slopes))
+        assert path.members is not None and path.loss is not None and path.nuisance is not None
+        for row in zip(path.members, path.size.tolist(), path.loss.tolist(), path.coefs, path.nuisance):
+            self._add(_Fitted(*row, path.columns))
 
     def fit(self, candidates: Bools) -> None:
         for members in candidates:
             if members.tobytes() not in self.models:
                 columns = self.terms.columns(members)
-                qr = in_turn(self.moments.take(columns), self.terms.intercept)
-                self._add(_Fitted(members.copy(), qr.rank, qr.rss, columns, qr.slopes()))
+                self._add(_Fitted(members.copy(), *self.problem.estimate(columns), columns))
 
     def fit_winners(self, candidates: Bools, ranking: Ranking) -> None:
         """As `fit`, but without the also-rans, since which of those a search reports depends on the threads' timing."""
@@ -103,11 +107,12 @@ class Pool:
 
     @property
     def scores(self) -> tuple[Ints, Floats]:
-        """Each model's size and RSS."""
-        return np.array([x.size for x in self.models.values()]), np.array([x.rss for x in self.models.values()])
+        """Each model's size and loss."""
+        return np.array([x.size for x in self.models.values()]), np.array([x.loss for x in self.models.values()])
 
-    def coefs(self, rows: Ints) -> Floats:
+    def coefs(self, rows: Ints) -> tuple[Floats, Floats]:
+        """Some models' slopes on all the columns, and their nuisance parameters."""
         coefs, models = np.zeros((len(rows), self.moments.p)), list(self.models.values())
         for slopes, model in zip(coefs, (models[row] for row in rows)):
             slopes[slice(None) if len(model.columns) == len(slopes) else model.columns] = model.slopes
-        return coefs
+        return coefs, np.array([models[row].nuisance for row in rows])

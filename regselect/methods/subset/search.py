@@ -8,10 +8,12 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...kernels.incumbents import EXACT, Incumbents
-from ...linalg import Moments, Terms
+from ...linalg import Terms
+from ...problems import Problem
 from ...runtime import jobs
+from .branches import Tree, open_branch, opening_seconds
 from .ranking import Ranking
-from .trees import AddingTree, Branch, DroppingTree, Tree, open_branch, opening_seconds
+from .trees import AddingTree, Branch, DroppingTree
 
 # A large subtree is restarted as a branch of its own even when no thread is idle: on fewer columns,
 # its nodes are cheaper and its bound is tighter.
@@ -19,16 +21,16 @@ RESTART_EVERY = 4
 
 
 class Search:
-    """Finds every model whose RSS is within its size's limit. Inside, RSS is a share of the total.
+    """Finds every model whose loss is within its size's limit. Inside, a loss is a share of the null model's.
 
     The limits fall as models take the ranking's places. With no places they stay, and `most` models end the search.
     """
 
     def __init__(
-        self, moments: Moments, terms: Terms, ranking: Ranking, limits: Floats, most: float = math.inf
+        self, problem: Problem, terms: Terms, ranking: Ranking, limits: Floats, most: float = math.inf
     ) -> None:
-        self.moments, self.terms, self.ranking, self.most = moments, terms, ranking, most
-        self.tss = float(moments.squares[-1]) or 1.0
+        self.problem, self.terms, self.ranking, self.most = problem, terms, ranking, most
+        self.moments, self.tss = problem.moments, problem.null_loss or 1.0
         self.floor = ranking.floor / self.tss
         self.limit = np.full(len(limits), 2.0)
         self.lower(limits)
@@ -61,7 +63,7 @@ class Search:
     def candidates(self) -> Bools:
         """The terms of each model that was found and has not since been beaten."""
         limit, none = self._admitted(), np.empty((0, len(self.terms)), dtype=bool)
-        return np.vstack([none, *(members[rss <= limit[size]] for size, rss, members in self.found)])
+        return np.vstack([none, *(members[loss <= limit[size]] for size, loss, members in self.found)])
 
     def _admitted(self) -> Floats:
         return np.maximum(self.limit * (1 + 1e-9), 2 * self.floor)
@@ -70,7 +72,7 @@ class Search:
         return [branch for item in self.queue for branch in ([item] if isinstance(item, Branch) else item.remains())]
 
     def bounds(self) -> Floats:
-        """For each size, the lowest RSS that a model not yet found could have."""
+        """For each size, the lowest loss that a model not yet found could have."""
         bounds = np.maximum(self.limit, 0)
         for branch in self.remains():
             sizes = bounds[branch.smallest : branch.largest + 1]
@@ -122,8 +124,8 @@ class Search:
             return self.queue.pop()
 
     def _open(self, branch: Branch) -> Tree | list[Branch]:
-        self.spent += opening_seconds(self.moments, self.terms, branch)
-        opened = open_branch(self.moments, self.terms, branch, self.limit)
+        self.spent += opening_seconds(self.problem, self.terms, branch)
+        opened = open_branch(self.problem, self.terms, branch, self.limit)
         if opened is None or isinstance(opened, AddingTree):  # no kernel will report the fixed terms alone
             self.found.append((np.zeros(1, dtype=np.int64), np.full(1, -np.inf), branch.fixed[None, :]))
         return opened or []

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import fdtrc
 
 from ...arrays import Bools, Floats
 from ...errors import SelectionError, check_choice, check_number
 from ...kernels.stepwise import ADD, DROP
-from ...linalg import SubsetQR, Terms
-from ...problems import CRITERIA, Problem
+from ...linalg import Terms
+from ...problems import CRITERIA, Criteria, Problem, Stepper
 from ...runtime import jobs
 from ..base import SearchPlan, register
 from ..path import Path
@@ -51,40 +50,43 @@ class Stepwise(Subset):
             )
         return "pvalue" if self.thresholds() else given
 
-    def describe(self, criterion: str) -> str | None:
+    def describe(self, criterion: str, is_gaussian: bool) -> str | None:
         limits = [f"{name} {x:g}" for name, x in zip(("p_enter", "p_remove"), self.limits) if hasattr(self, name)]
-        return f"by partial F tests ({', '.join(limits)})" if criterion == "pvalue" else None
+        tests = "partial F" if is_gaussian else "likelihood-ratio"
+        return f"by {tests} tests ({', '.join(limits)})" if criterion == "pvalue" else None
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
-        by_rss_alone = terms.simple and self.moves != ADD | DROP and "pvalue" not in (earlier.criterion, plan.criterion)
-        return by_rss_alone or earlier.criterion == plan.criterion
+        by_loss_alone = (
+            terms.simple and self.moves != ADD | DROP and "pvalue" not in (earlier.criterion, plan.criterion)
+        )
+        return by_loss_alone or earlier.criterion == plan.criterion
 
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
-        moments = problem.quadratic()
+        moments = problem.moments
         if self.from_full and plan.rank == moments.n - terms.intercept:
             raise SelectionError(
                 f"{self.title} cannot start from the full model: its {moments.p:,} columns fit the {moments.n:,} "
                 'rows exactly. Use method="forward", "best", "lasso" or "pls".'
             )
-        qr = SubsetQR(moments, terms, self.moves).add(terms.forced)
+        model = problem.stepper(terms, self.moves).add(terms.forced)
         if self.from_full:
-            qr.add(~terms.forced, skip_redundant=True)
-        start = qr.members.copy()
+            model.add(~terms.forced, skip_redundant=True)
+        start = model.members.copy()
         largest = largest_size(moments, terms, plan)
         details, stops = {}, None
         if plan.criterion == "pvalue":
-            log, coefs, details["p_value"] = self._walk_by_tests(qr, moments.n - terms.intercept, largest)
+            log, coefs, details["p_value"] = self._walk_by_tests(model, plan.criteria, largest)
             stops = self._stops(details["p_value"][1:])
         else:
             # AIC cannot see that a term of many rare levels predicts badly. So where cross-validation is to choose,
             # moves are judged by their gain for each column, which puts the good small models on the path.
             ranking = plan.criteria.ranking(plan.criterion, np.arange(min(moments.p, moments.n) + 2.0))
             by_column = plan.criterion == "cv"
-            blocks = list(qr.walk(*ranking, largest, by_column))
+            blocks = list(model.walk(*ranking, largest, by_column))
             if by_column and self.from_full and self.moves != DROP:  # go on down to the small ones
                 blocks[-1] = blocks[-1][0][:-1], blocks[-1][1][:-1]
-                qr.allow(DROP)
-                blocks += qr.walk(*ranking, largest, by_column)
+                model.allow(DROP)
+                blocks += model.walk(*ranking, largest, by_column)
             log, coefs = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
 
         moved = log[:-1, 2].astype(np.int64)
@@ -97,21 +99,20 @@ class Stepwise(Subset):
             details["action"] = np.array(["", *actions], dtype=object)
         # Folds are matched by the columns moved so far, or those left, whether or not their rows give each a part.
         position = members @ terms.widths if self.moves == DROP else np.append(0, terms.widths[moved].cumsum())
-        return subset_path(terms, members, coefs, log[:, 0], log[:, 1], position, stops=stops, details=details)
+        return subset_path(
+            terms, members, coefs, log[:, 0], log[:, 1], position, nuisance=log[:, 3:], stops=stops, details=details
+        )
 
-    def _walk_by_tests(self, qr: SubsetQR, spare: int, largest: int) -> tuple[Floats, Floats, Floats]:
-        """Step by partial F tests. `spare` is the residual degrees of freedom of the empty model."""
+    def _walk_by_tests(self, model: Stepper, criteria: Criteria, largest: int) -> tuple[Floats, Floats, Floats]:
         enter, remove = self.limits if self.moves == ADD | DROP else (np.inf, -np.inf)
         log, coefs, p_values, seen = [], [], [np.nan], set()
         while True:
             jobs.checkpoint()
-            change, width = qr.price()
-            rss, rank, inside, floor = qr.rss, qr.rank, qr.members, qr.moments.floor
-            residual = np.maximum(np.minimum(rss, rss + change), floor)
-            df = np.maximum(spare - rank - np.maximum(width, 0), 1)
-            gain = np.maximum(rss + np.maximum(change, 0), floor) - residual
-            F = gain / np.maximum(np.abs(width), 1) / (residual / df)
-            p = np.where(width == 0, 1.0, fdtrc(np.maximum(np.abs(width), 1), df, F))
+            change, width = model.price()
+            (loss, rank, *_), inside = model.entry(-1), model.members
+            losses = loss + np.maximum(change, 0), loss + np.minimum(change, 0)
+            p, F = criteria.tests(*losses, np.maximum(np.abs(width), 1), int(rank) + np.maximum(width, 0))
+            p[width == 0] = 1.0
             order = np.lexsort((-F, p))  # most significant first; F decides where p underflows
             order = order[~np.isnan(change[order])]
             drops = order[inside[order] & ((p[order] > remove) | (rank > largest))]
@@ -119,12 +120,12 @@ class Stepwise(Subset):
             key = inside.tobytes()
             term = -1 if key in seen else drops[-1] if len(drops) else adds[0] if len(adds) else -1
             seen.add(key)
-            log.append((rss, rank, term))
-            coefs.append(qr.slopes())
+            log.append(model.entry(term))
+            coefs.append(model.slopes())
             if term < 0:
                 return np.array(log), np.array(coefs), np.array(p_values)
             p_values.append(p[term])
-            qr.toggle(int(term))
+            model.toggle(int(term))
 
     def _stops(self, p: Floats) -> Bools:
         """The rows from which the next step, with these p-values, is not worth taking."""

@@ -1,0 +1,220 @@
+"""A penalised likelihood along falling penalties: iteratively reweighted least squares around either solver.
+
+Each round gives the solver a quadratic with the exact gradient. Its Hessian is renewed only when the rounds that a
+stale one adds have cost as much as a new one would. Meanwhile, the last rounds are mixed so that their misses cancel.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from ..arrays import Floats, Ints
+from .jit import by_state, helper, kernel
+from .lanes import axpy, dot
+from .likelihood import (
+    GRADIENT,
+    LOG_THETA,
+    RESIDUAL,
+    THETA_CURVATURE,
+    THETA_GRADIENT,
+    B,
+    Glm,
+    evaluate,
+    hessian,
+    theta_step,
+)
+from .penalised import ActiveSet, Descent, active_set, descend, miss, refactor, shortest_mix
+
+MIXED = 5  # rounds
+MOST_ROUNDS = 500
+# The rows of `Irls.points`, after the last rounds: the best so far, the last two solutions, and the one to step from.
+BEST, LAST, BEFORE, MIX = range(MIXED, MIXED + 4)
+# `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
+WASTED, ROUNDS = range(2)
+SOLVED, STALLED, FAILED = range(3)
+
+
+class Irls(NamedTuple):
+    points: Floats  # each row is b, the gradient, log theta and the deviance
+    misses: Floats
+    system: Floats
+    starts: Ints  # of the groups
+    weight: Floats
+    shrink: Floats
+    tolerance: Floats  # by column
+    penalties: Floats  # scratch for the solver's arguments
+    memory: Floats
+
+
+def _renew_factor(solver: ActiveSet, l2: float) -> None:
+    refactor(solver, l2)
+
+
+def _renew_curvature(solver: Descent, l2: float) -> None:
+    for g in range(len(solver.weight)):
+        solver.curvature[g] = 1e-100
+        for i in range(solver.starts[g], solver.starts[g + 1]):
+            radius = 0.0
+            for j in range(solver.starts[g], solver.starts[g + 1]):
+                radius += abs(solver.G[i, j])
+            solver.curvature[g] = max(solver.curvature[g], radius)
+
+
+@helper
+def _recentre(G: Floats, c: Floats, point: Floats, b: Floats, gradient: Floats) -> None:
+    """Give the solver the quadratic that has the point's gradient there, and its gradient at the solver's own b."""
+    m = len(c)
+    for j in range(m):
+        c[j] = gradient[j] = point[m + j]
+    for j in range(m):
+        if point[j]:
+            axpy(point[j], G, j * m, c, 0, m)
+        if point[j] != b[j]:
+            axpy(point[j] - b[j], G, j * m, gradient, 0, m)
+
+
+def _solve_active(solver: ActiveSet, point: Floats, penalties: Floats, out: Floats) -> bool:
+    _recentre(solver.G, solver.c, point, solver.b, solver.gradient)
+    return active_set(solver, penalties[:2], penalties[2:], out, out[:0]) == 1
+
+
+def _solve_groups(solver: Descent, point: Floats, penalties: Floats, out: Floats) -> bool:
+    m, now = len(solver.c), solver.points[0]
+    _recentre(solver.G, solver.c, point, now, now[m:])
+    for row in range(3):
+        for j in range(2 * m):
+            solver.earlier[row, j] = now[j]
+    return descend(solver, penalties[1:2], out) == 1
+
+
+_renew = by_state({ActiveSet: _renew_factor, Descent: _renew_curvature})
+_solve = by_state({ActiveSet: _solve_active, Descent: _solve_groups})
+
+
+@helper
+def _copy(source: Floats, target: Floats) -> None:
+    for j in range(len(target)):
+        target[j] = source[j]
+
+
+@kernel
+def visit(s: Glm, point: Floats, m: int) -> None:
+    """Evaluate the model, and record it as a point."""
+    point[2 * m + 1], point[2 * m] = evaluate(s, m), s.at[LOG_THETA]
+    for j in range(m):
+        point[j], point[m + j] = s.vectors[B, j], s.vectors[GRADIENT, j]
+
+
+@helper
+def _objective(w: Irls, point: Floats, l1: float, l2: float) -> float:
+    value = 0.5 * point[len(point) - 1]
+    for g in range(len(w.weight)):
+        square = dot(point, w.starts[g], point, w.starts[g], w.starts[g + 1] - w.starts[g])
+        value += l1 * w.weight[g] * math.sqrt(square) + 0.5 * l2 * w.shrink[g] * square
+    return value
+
+
+@helper
+def _worst(s: Glm, w: Irls, point: Floats, l1: float, l2: float) -> float:
+    """The largest miss of the optimality conditions, in tolerances."""
+    worst = abs(theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE]) * s.at[THETA_GRADIENT])
+    worst, gradient = math.sqrt(worst / (1e-5 * s.floor)), point[len(w.tolerance) :]
+    for g in range(len(w.weight)):
+        own = miss(point, gradient, w.starts[g], w.starts[g + 1], l1 * w.weight[g], l2 * w.shrink[g])
+        worst = max(worst, own / w.tolerance[w.starts[g]])
+    return worst
+
+
+@helper
+def _mix(w: Irls, count: int, l1: float, l2: float) -> None:
+    """Set the point MIX to the mix of the last rounds that misses least on the best point's active columns."""
+    P, m = w.points, len(w.tolerance)
+    for g in range(len(w.weight)):
+        first, stop = w.starts[g], w.starts[g + 1]
+        norm = math.sqrt(dot(P[BEST], first, P[BEST], first, stop - first))
+        for j in range(first, stop):
+            for i in range(count):
+                turned = P[i, j] / norm - (P[BEST, j] / norm) * (
+                    dot(P[i], first, P[BEST], first, stop - first) / norm / norm - 1.0
+                )
+                pull = l1 * w.weight[g] * turned + l2 * w.shrink[g] * P[i, j]
+                w.misses[i, j] = (P[i, m + j] - pull) / w.tolerance[j] if norm else 0.0
+    for i in range(count):
+        for j in range(count):
+            w.system[i, j] = dot(w.misses, i * m, w.misses, j * m, m)
+    shortest_mix(w.system, count)
+    is_sound = True
+    for i in range(count):
+        is_sound &= abs(w.system[i, count]) < 20.0
+    for j in range(2 * m):
+        P[MIX, j] = 0.0 if is_sound else P[BEST, j]
+    for i in range(count if is_sound else 0):
+        axpy(w.system[i, count], P[i], 0, P[MIX], 0, 2 * m)
+
+
+@kernel
+def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, residuals: Floats) -> tuple[int, int]:
+    """Solve at l1[2:] and l2[2:], from the solutions LAST and BEFORE at the first two. Return how many, and a status.
+
+    A row of `out` is a point. If the solver has STALLED, the caller may put its answer in B and call again.
+    """
+    P, m, memory = w.points, len(w.tolerance), w.memory
+    round_cost = m * (4.0 * s.n + 6.0 * m) + 60.0 * s.n
+    hessian_cost = m * m * (0.5 * s.n + 0.5 * m)
+    for row in range(len(out)):
+        now, ridge = l1[row + 2], l2[row + 2]
+        is_resumed, count, is_plain, worst = memory[ROUNDS] > 0, 0, memory[ROUNDS] > 0, math.inf
+        if not is_resumed:
+            _copy(P[LAST], P[BEST])
+            gap = l1[row + 1] + l2[row + 1] - l1[row] - l2[row]
+            ahead = (now + ridge - l1[row + 1] - l2[row + 1]) / gap if gap < 0.0 else 0.0
+            for j in range(2 * m):
+                P[MIX, j] = P[LAST, j] + (ahead * (P[LAST, j] - P[BEFORE, j]) if 0.0 < ahead < 2.0 else 0.0)
+            worst = _worst(s, w, P[LAST], now, ridge)
+        while worst > 1.0:
+            memory[ROUNDS] += 1.0
+            if memory[ROUNDS] > MOST_ROUNDS:
+                return row, FAILED
+            if not is_resumed:
+                if memory[WASTED] >= hessian_cost:
+                    hessian(s, 0, m, solver.G)
+                    for j in range(m):
+                        solver.G[j, j] = solver.G[j, j] * (1.0 + 1e-13) + 1e-30 * s.floor
+                    _renew(solver, ridge)
+                    memory[WASTED] = 0.0
+                for j in range(m):
+                    solver.tolerance[j] = w.tolerance[j] * max(0.3, 1e-3 * worst)
+                w.penalties[0], w.penalties[1], w.penalties[2] = now, now, ridge
+                s.at[LOG_THETA] += theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE])
+                if not _solve(solver, P[MIX], w.penalties, s.vectors[B : B + 1]):
+                    return row, STALLED
+            is_resumed, point, best = False, P[count % MIXED], _objective(w, P[BEST], now, ridge)
+            for j in range(m):  # the solver's answer is only so exact
+                best += w.tolerance[j] * abs(s.vectors[B, j] - P[BEST, j])
+            visit(s, point, m)
+            share = 1.0
+            while not _objective(w, point, now, ridge) <= best + 1e-13 * abs(best) + 1e-2 * s.floor:
+                # Only Newton's own step is sure to start downhill. After any other, go back and take that.
+                share = 0.5 * share if is_plain and share > 1e-12 else 0.0
+                for j in range(m):
+                    s.vectors[B, j] = P[BEST, j] + (0.5 * (point[j] - P[BEST, j]) if share else 0.0)
+                s.at[LOG_THETA] = P[BEST, 2 * m] + (0.5 * (point[2 * m] - P[BEST, 2 * m]) if share else 0.0)
+                visit(s, point, m)
+            _copy(point, P[BEST])
+            earlier, worst, count = worst, _worst(s, w, point, now, ridge), count + 1
+            # With a new Hessian, a round would gain about two digits.
+            memory[WASTED] += round_cost * max(0.0, 1.0 + math.log10(max(worst, 1.0) / earlier) / 2.0) * (worst > 1.0)
+            if share < 1.0 or memory[ROUNDS] > 30:
+                memory[WASTED] = math.inf
+            is_plain = memory[WASTED] == math.inf
+            if is_plain or count < 2:
+                _copy(point, P[MIX])
+                count = 0 if is_plain else count
+            elif worst > 1.0:
+                _mix(w, min(count, MIXED), now, ridge)
+        memory[ROUNDS] = 0.0
+        _copy(P[LAST], P[BEFORE])
+        _copy(P[BEST], P[LAST])
+        _copy(P[BEST], out[row])
+        if len(residuals):
+            _copy(s.rows[RESIDUAL], residuals[row])
+    return len(out), SOLVED

@@ -1,0 +1,54 @@
+"""The degrees of freedom of fits with a ridge penalty."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ...arrays import Floats
+from ...linalg import Standardised
+from ...runtime import jobs
+from .irls import Reweighted
+from .solver import Solution
+
+
+def _smaller_gram(X: Floats) -> Floats:
+    return X @ X.T if len(X) < X.shape[1] else X.T @ X
+
+
+def traces(scaled: Standardised | Reweighted, solution: Solution, l2: Floats) -> Floats:
+    """The trace of the ridge hat matrix on each row's active columns: k - l2 trace(inverse(G + l2 I))."""
+    used, actives = solution.used, solution.coefs != 0
+    found, large = actives.sum(axis=1).astype(float), len(used) > 100
+    nearly_all = (
+        (found > 0.8 * len(used)) & (l2 > 1e-7) & (large and not scaled.wide and isinstance(scaled, Standardised))
+    )
+
+    def directly(row: int) -> None:
+        active = used[actives[row]]
+        if isinstance(scaled, Reweighted):
+            inner = _smaller_gram(scaled.weighted(active, solution.coefs[row, actives[row]], solution.base[row]))
+        else:
+            inner = _smaller_gram(np.take(scaled.X, active, axis=1)) if scaled.wide else scaled.gram[active][:, active]
+        root, failed = lapack.dpotrf((inner + l2[row] * np.eye(len(inner))).T, lower=True, overwrite_a=True)
+        if failed:  # the penalty is below rounding error
+            found[row] = np.linalg.matrix_rank(inner, hermitian=True)
+        else:
+            found[row] = (
+                len(inner) - l2[row] * np.linalg.norm(lapack.dtrtri(root, lower=True, overwrite_c=True)[0]) ** 2
+            )
+
+    def by_correction() -> None:
+        """Where nearly all the used columns are active, it is cheaper to correct the inverse of them all."""
+        assert isinstance(scaled, Standardised)
+        values, vectors = np.linalg.eigh(scaled.gram[np.ix_(used, used)])
+        for row in np.flatnonzero(nearly_all):
+            inverse, absent = 1 / (values + l2[row]), vectors[~actives[row]]
+            mixed = absent * inverse
+            found[row] -= l2[row] * (inverse.sum() - np.trace(np.linalg.solve(mixed @ absent.T, mixed @ mixed.T)))
+
+    tasks: list[Any] = [by_correction] * bool(nearly_all.any())
+    tasks += [partial(directly, row) for row in np.flatnonzero(~nearly_all & (found > 0) & (l2 > 0)).tolist()]
+    jobs.each(lambda task: task(), tasks, threaded=large or isinstance(scaled, Reweighted))
+    return found

@@ -1,0 +1,279 @@
+"""Maximum likelihood in the binomial, Poisson, negative binomial and gamma families."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from ..arrays import Bools, Floats, Ints, lazy
+from ..data import Folds, Rows, Splits, weighted_mean_and_error
+from ..design import Family
+from ..kernels import likelihood as kernel
+from ..kernels.rows import transpose
+from ..kernels.stepwise import DROP
+from ..linalg import SubsetQR, Terms
+from ..models.glm import Distribution
+from ..models.model import CENTRE, THETA, Fits, Model
+from ..runtime import jobs
+from .base import Estimate, Estimates, F, Problem
+from .criteria import LikelihoodCriteria
+from .least_squares import LeastSquares
+from .newton import Response, padded
+from .subsets import LikelihoodStepper, Subsets
+
+# A held-out row's probability, or mean count, is kept about 2e-16 from the end of its range, as in R.
+_HELD_OUT_RANGE = {"logit": (-36.0, 36.0), "probit": (-8.125, 8.125), "log": (-36.0, np.inf)}
+BLOCK = 64  # models that are fitted in turn, each from the last
+
+
+@dataclass(frozen=True)
+class Likelihood(Problem):
+    is_quadratic = False
+    sample: Rows
+    family: Family
+
+    @lazy
+    def response(self) -> Response:
+        return Response(self.sample, self.family, self.intercept)
+
+    @lazy
+    def scale(self) -> Floats:
+        """What standardises each column; zero for a constant one."""
+        return math.sqrt(self.moments.weight) / self.moments.norms[:-1]
+
+    def standardised(self, scale: Floats) -> Floats:
+        """The constant, if there is one, and the centred columns times `scale`, as the kernels read them."""
+        rows, first = self.sample, int(self.intercept)
+        X = padded(first + len(scale), rows.n)
+        X[:first, : rows.n] = 1
+        transpose(rows.Z, rows.rows, self.moments.mean, scale, X[first:])
+        return X
+
+    @lazy
+    def X(self) -> Floats:
+        return self.standardised(self.scale)
+
+    def subsets(self, most: int) -> Subsets:
+        """A fitter for models of up to so many columns."""
+        return Subsets(self.response, self.X, self.scale, self.moments, most)
+
+    def folds(self, splits: Splits) -> Folds[Self]:
+        moments = self.sample.folds(splits)
+
+        def fold(i: int) -> tuple[Self, Self]:
+            train, test = map(self.sample.take, self.sample.sides(splits, i))
+            train.moments, test.moments = moments.fold(i)
+            return self.on(train), self.on(test)
+
+        return Folds(moments.count, fold)
+
+    def _centred(self, columns: Ints, trained: Self) -> Floats:
+        rows = self.sample
+        X = rows.Z[rows.rows, :-1] if len(columns) == trained.moments.p else rows.Z[np.ix_(rows.rows, columns)]
+        X -= trained.moments.mean[columns]
+        return X
+
+    @property
+    def offset(self) -> Floats:
+        return self.response.data[kernel.OFFSET, : self.sample.n]
+
+    def derivatives(self, linear: Floats, theta: float | None) -> tuple[Floats, Floats]:
+        """Each row's weighted residual and curvature, where the linear predictor less the offset is `linear`."""
+        state = self.response.state(self.response.data[:0], 0)
+        kernel.deviances(state, (linear + self.offset)[None, :], np.log([theta or 1.0]), np.empty(1))
+        return state.rows[kernel.RESIDUAL, : self.sample.n], state.rows[kernel.CURVATURE, : self.sample.n]
+
+    def quadratic(self, at: Fits | None = None) -> LeastSquares:
+        assert at is not None and at.nuisance is not None
+        linear = at.linear(self._centred(at.columns, self))[0]
+        residuals, weights = self.derivatives(linear, self._theta(at.nuisance[0]))
+        weights = np.maximum(weights, 1e-4 * weights.mean())  # a misfit row without curvature would outweigh all
+        Z = self.sample.Z[self.sample.rows]
+        Z[:, -1] = linear + residuals / weights
+        if self.family.name == "gamma":
+            weights *= self.sample.n / self._deviances(at, self)[0]
+        return LeastSquares(Rows(Z, weights, self.intercept), self.intercept)
+
+    def _theta(self, nuisance: Floats) -> float | None:
+        return float(nuisance[THETA]) if self.family.estimates_theta else self.family.theta
+
+    def distribution(self, theta: float | None) -> Distribution:
+        return Distribution(self.sample, self.family, theta)
+
+    def criteria(self, convention: str, sigma2: float | None) -> LikelihoodCriteria:
+        (centre, log_theta, _), family = self.response.null[0], self.family
+        null = self.distribution(self._theta(np.array([centre, math.exp(log_theta)])))
+        ceiling = null.llf(family.mean(centre + self.offset)) + self.null_loss / 2
+        shared = self.sample.n, self.moments.p, self.intercept, self.null_loss, self.response.floor, 0.0, math.nan
+        return LikelihoodCriteria(
+            *shared, convention, ceiling, int(family.estimates_theta), int(family.name == "gamma")
+        )
+
+    @property
+    def null_loss(self) -> float:
+        return self.response.null[1]
+
+    def least_loss(self) -> float:
+        return self.estimate(np.arange(self.moments.p)).loss
+
+    def _linear(self, fits: Fits, centred: Floats, rows: slice, is_held_out: bool) -> Floats:
+        if fits.shares is None:
+            linear = fits.linear(centred, rows)
+            linear += self.offset
+        else:
+            linear = self.family.linear(fits.mixed_mean(centred, self.offset, self.family))[None, :]
+        is_clipped = is_held_out and self.family.name != "gamma"
+        return np.clip(linear, *_HELD_OUT_RANGE[self.family.link], out=linear) if is_clipped else linear
+
+    def _thetas(self, fits: Fits) -> Floats:
+        assert fits.nuisance is not None
+        thetas = fits.nuisance[:, THETA]
+        return thetas if fits.shares is None else np.exp(fits.shares @ np.log(thetas))[None]
+
+    def _deviances(self, fits: Fits, trained: Self) -> Floats:
+        centred, thetas = self._centred(fits.columns, trained), self._thetas(fits)
+        return np.concatenate(
+            [
+                self.response.deviances(self._linear(fits, centred, rows, trained is not self), thetas[rows])
+                for rows in (fits.blocks(len(centred)) if fits.shares is None else [slice(None)])
+            ]
+        )
+
+    def loss(self, fits: Fits) -> Floats:
+        return self.response.losses(self._deviances(fits, self))
+
+    def deviance(self, fits: Fits, trained: Self) -> Floats:
+        deviances = self._deviances(fits, trained)
+        if self.family.name == "negative_binomial":  # thetas differ, so models compare by -2 log-likelihood
+            y, weights = self.response.tally
+            deviances -= 2 * weights @ (xlogy(y, y) - y - gammaln(y + 1))
+        return deviances
+
+    def held_out_error(self, fits: Fits, trained: Self, splits: Splits) -> Floats:
+        test = self.on(self.sample.take(self.sample.sides(splits, 0)[1]))
+        centred, errors = test._centred(fits.columns, trained), []
+        for row, theta in enumerate(self._thetas(fits).tolist()):
+            law = test.distribution(None if math.isnan(theta) else theta)
+            mean = self.family.mean(test._linear(fits, centred, slice(row, row + 1), True)[0])
+            losses = law.deviances(mean) if law.theta is None else -2 * law.inner.loglike_obs(law.y, mean)
+            errors.append(weighted_mean_and_error(losses[:, None], law.weights)[1][0])
+        return np.array(errors)
+
+    def columns_for_table(self, fits: Fits, loss: Floats) -> dict[str, Floats]:
+        if self.family.name != "negative_binomial":
+            deviance = self._deviances(fits, self) if self.family.name == "gamma" else loss
+            return {"deviance": deviance, "r2": 1 - deviance / (self._null_deviance(None) or np.nan)}
+        thetas = self._thetas(fits)
+        saturated = np.array([self._saturated(theta) for theta in thetas.tolist()])
+        null = np.array([self._null_deviance(theta) for theta in thetas.tolist()])
+        return {"deviance": loss - saturated, "r2": 1 - (loss - saturated) / (null - saturated), "theta": thetas}
+
+    def _saturated(self, theta: float | None) -> float:
+        """The kernels' deviance of a perfect fit."""
+        if theta is None:
+            return 0.0
+        return self.response.deviances(np.log(np.maximum(self.sample.y, 1e-100))[None, :], np.array([theta]))[0]
+
+    def _null_deviance(self, theta: float | None) -> float:
+        """The kernels' deviance of the model without slopes, at a given theta."""
+        return self.response.null_at(theta)[0][2]
+
+    def stepper(self, terms: Terms, moves: int) -> LikelihoodStepper:
+        most = min(self.moments.p, self.sample.n + int(terms.widths.max(initial=0)))
+        return LikelihoodStepper(self.subsets(most), terms, moves)
+
+    def estimate(self, columns: Ints) -> Estimate:
+        subsets = self.subsets(len(columns))
+        fit = subsets.fit(columns)
+        return Estimate(len(fit.rows) - self.intercept, fit.loss, subsets.slopes(fit)[columns], subsets.nuisance(fit))
+
+    def estimate_all(self, terms: Terms, members: Bools) -> Estimates:
+        used, count, first = terms.columns(np.logical_or.reduce(members)), len(members), int(self.intercept)
+        found = Estimates(
+            np.empty(count),
+            np.empty(count),
+            np.empty((count, len(used))),
+            np.empty((count, 2)),
+            np.zeros(count, dtype=bool),
+            np.zeros((count, len(used) + 1)),
+        )
+
+        def fit_block(start: int) -> None:
+            subsets, fit = self.subsets(len(used)), None
+            for row in range(start, min(start + BLOCK, count)):
+                jobs.checkpoint()
+                columns = terms.columns(members[row])
+                fit = subsets.fit(columns, fit)
+                basis, found.nuisance[row] = fit.rows[first:] - first, subsets.nuisance(fit)
+                found.size[row], found.loss[row], found.slopes[row] = len(basis), fit.loss, subsets.slopes(fit)[used]
+                if len(basis) < len(columns):
+                    change, width = SubsetQR(self.moments, terms, DROP).add(members[row]).price()
+                    found.idle[row] = (width[~np.isnan(change)] == 0).any()
+                X, back, coefs = subsets.well_conditioned(fit)
+                law = self.distribution(self._theta(found.nuisance[row]))
+                mean = self.family.mean(X @ coefs + self.offset)
+                root = back @ law.covariance_root(X, mean)
+                if self.family.name == "gamma":
+                    root *= math.sqrt(law.pearson(mean) / max(len(X) - len(root), 1))
+                root[:first] -= self.moments.mean[basis] @ root[first:]
+                found.variances[row, np.append(np.arange(first), 1 + used.searchsorted(basis))] = np.square(root).sum(
+                    axis=1
+                )
+
+        jobs.each(fit_block, range(0, count, BLOCK), threaded=self.X.size > 2**17, label="Averaging", unit="blocks")
+        return found
+
+    def mixture(self, fits: F, shares: Floats) -> F:
+        return replace(fits, shares=shares)
+
+    def unbounded(self, columns: Ints) -> Ints:
+        if not len(columns):
+            return columns
+        subsets = self.subsets(len(columns))
+        return subsets.unbounded(subsets.fit(columns))
+
+    def fit(self, columns: Ints) -> Model:
+        subsets = self.subsets(len(columns))
+        fit, first = subsets.fit(columns), int(self.intercept)
+        (X, back, coefs), nuisance = subsets.well_conditioned(fit), subsets.nuisance(fit)
+        law = self.distribution(self._theta(nuisance))
+        if len(coefs) and not len(subsets.unbounded(fit)):  # else there is no maximum for statsmodels to find
+            coefs = law.fit(X, coefs)
+        mean, params = self.family.mean(X @ coefs + self.offset), back @ coefs
+        model = self._model(fit.rows[first:] - first, params[first:], float(params[:first].sum()), law, mean)
+        return replace(model, covariance_root=back @ law.covariance_root(X, mean))
+
+    def report(self, fits: Fits) -> Model:
+        assert fits.nuisance is not None
+        used, centres = fits.coefs.any(axis=0), fits.nuisance[:, CENTRE]
+        fits = Fits(
+            fits.columns[used],
+            fits.coefs if used.all() else fits.coefs[:, used],
+            nuisance=fits.nuisance,
+            shares=fits.shares,
+        )
+        shares = np.ones(1) if fits.shares is None else fits.shares
+        law = self.distribution(self._theta(np.append(0, self._thetas(fits))))
+        mean = replace(fits, shares=shares).mixed_mean(self._centred(fits.columns, self), self.offset, self.family)
+        model = self._model(fits.columns, shares @ fits.coefs, float(shares @ centres), law, mean)
+        return model if fits.shares is None else replace(model, mixture=fits)
+
+    def _model(self, columns: Ints, slopes: Floats, centre: float, law: Distribution, mean: Floats) -> Model:
+        moments = self.moments
+        return Model(
+            columns,
+            slopes,
+            intercept=centre - float(moments.mean[columns] @ slopes) if self.intercept else None,
+            deviance=float(law.weights @ law.deviances(mean)),
+            null_deviance=self._null_deviance(law.theta) - self._saturated(law.theta),
+            llf=law.llf(mean),
+            n=moments.n,
+            weight=moments.weight,
+            means=np.append(moments.mean[:-1], centre),
+            spreads=np.append(moments.spreads[:-1], 1.0),
+            family=self.family,
+            theta=law.theta,
+            pearson=law.pearson(mean),
+        )
