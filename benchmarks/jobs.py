@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .problems import diabetes, factors, hitters, sparse
+from .problems import diabetes, factors, hitters, outcomes, sparse
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ def _hitters(seed):
 
 TALL, SQUARE, WIDE = _sparse(200_000, 100, noise=3), _sparse(2_000, 500, noise=3), _sparse(200, 5_000)
 EVERY_SIZE, ONE_OPTIMUM = "best, every size", "best, one optimum"
-MEAN_TARGETS = {EVERY_SIZE: 20, ONE_OPTIMUM: 30}
+BY_LIKELIHOOD = "best by likelihood, one optimum"
+MEAN_TARGETS = {EVERY_SIZE: 20, ONE_OPTIMUM: 30, BY_LIKELIHOOD: 20}
 _EVERY = {"method": "best", "all_sizes": True, "time_limit": None}
 _ALL_MODELS = {"method": "average", "delta": None}
 _LASSOS = ("LassoCV", "cv.glmnet")
@@ -44,6 +45,53 @@ def _folds(method, **options):
     return {"method": method, "cv": "folds", **options}
 
 
+def _glm(name, family, n, p, options, peers, target, remark="", **signals):
+    make = partial(outcomes, n=n, p=p, family=family, **signals)
+    data = f"{'logistic' if family == 'binomial' else 'Poisson'}, {n:,} x {p:,}{remark}"
+    return Job(name, data, make, {**options, "family": family}, peers, target)
+
+
+GLM_JOBS = [
+    *(
+        _glm(
+            BY_LIKELIHOOD,
+            family,
+            1000,
+            p,
+            _one(criterion),
+            ("BranchGLM",),
+            8,
+            f"{remark}, {criterion.upper()}",
+            **signals,
+        )
+        for family, p, criterion, remark, signals in [
+            ("binomial", 40, "aic", "", {}),
+            ("binomial", 40, "bic", "", {}),
+            ("binomial", 50, "aic", "", {}),
+            ("binomial", 50, "bic", "", {}),
+            ("binomial", 30, "bic", ", weak signals", {"true": 30, "slope": 0.15}),
+            ("poisson", 40, "aic", "", {}),
+        ]
+    ),
+    *(
+        _glm(f"{method}, AIC", family, 2000, 40, {"method": method, "criterion": "aic"}, (peer,), target)
+        for method, peer, target in [
+            ("forward", "BranchGLM", 10),
+            ("backward", "BranchGLM", 10),
+            ("hybrid", "step", 50),
+        ]
+        for family in ("binomial", "poisson")
+    ),
+    *(
+        _glm("lasso, 10-fold", family, n, p, _folds("lasso"), ("cv.glmnet", "adelie"), target, true=20)
+        for family, n, p, target in [
+            ("binomial", 100_000, 100, 6),
+            ("binomial", 2000, 500, 4),
+            ("binomial", 200, 5000, 3),
+            ("poisson", 2000, 500, 4),
+        ]
+    ),
+]
 JOBS = [
     *(
         Job(EVERY_SIZE, data, make, _EVERY, ("lmSubsets",), 8)
@@ -91,6 +139,7 @@ JOBS = [
         2,
     ),
     Job("relaxed lasso, 10-fold", "2,000 x 500", SQUARE, _folds("relaxed_lasso"), ("cv.glmnet",), 2),
+    *GLM_JOBS,
     Job("forward", "Hitters", _hitters, {"method": "forward"}, ("leaps",), None),
     Job("best, small", "Hitters", _hitters, {"method": "best"}, ("leaps",), None),
     Job("lasso, 10-fold", "Hitters", _hitters, _folds("lasso"), ("cv.glmnet",), None),
@@ -103,21 +152,24 @@ def disagreement(peer, answer, fit, frame):
     if peer in ("lmSubsets", "leaps"):
         ours = path.sort_values("model_size")["rss"][1:]
     elif peer in ("lmSelect", "step"):
-        ours = fit.rss
+        ours = fit.deviance
+    elif peer == "BranchGLM":  # its stepwise searches stop at the criterion's first rise
+        values = path[fit.criterion].to_numpy()
+        ours = values.min() if fit.method == "best" else values[np.argmax(np.diff(values, append=np.inf) > 0)]
     elif peer in ("dredge", "BAS"):
         ours = fit.importance
     elif peer == "RidgeCV":
         ours = path["cv"].min()
     elif peer in ("pls", "ikpls"):
         ours = path["cv"][1:]
-    else:  # the RSS at the peer's chosen penalty. The peers stop at looser tolerances than regselect's
+    else:  # the deviance at the peer's chosen penalty. The peers stop at looser tolerances than regselect's
         from regselect import select
 
-        penalty, answer, allowed, options = answer[0], answer[1], 5e-2, {"method": fit.method}
+        penalty, answer, allowed, options = answer[0], answer[1], 5e-2, {"method": fit.method, "family": fit.family}
         if fit.method == "relaxed_lasso":
             options["gamma"] = 1
         if fit.method == "elastic_net" and peer == "cv.glmnet":
             l1, l2 = penalty / 2, penalty / 2 / frame["y"].std(ddof=0)
             penalty, options["l1_ratio"] = l1 + l2, l1 / (l1 + l2)
-        ours = select("y ~ .", frame, penalty=penalty, **options).rss
+        ours = select("y ~ .", frame, penalty=penalty, **options).deviance
     return float(np.max(np.abs(np.asarray(ours) / answer - 1))), allowed

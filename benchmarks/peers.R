@@ -17,7 +17,19 @@ parallel <- function() {
   registerDoParallel(cores = threads)
   TRUE
 }
-at_minimum <- function(penalty, fitted) c(penalty, sum((y - fitted)^2))
+family <- if (is.null(job$family)) "gaussian" else job$family
+at_minimum <- function(penalty, fitted) c(penalty, sum(get(family)()$dev.resids(y, as.numeric(fitted), 1)))
+branch <- function(tree) {
+  needs("BranchGLM")
+  link <- if (family == "binomial") "logit" else "log"
+  list(
+    \() VariableSelection(
+      y ~ ., d, family = family, link = link, type = if (job$method == "best") tree else job$method,
+      metric = toupper(job$criterion), parallel = threads > 1, nthreads = threads, showprogress = FALSE
+    ),
+    \(f) min(f$bestmetrics)
+  )
+}
 design <- function() if (length(job$two_level)) model.matrix(y ~ ., d)[, -1] else X
 
 # Each peer gives the call to time, and how to read its answer.
@@ -42,16 +54,20 @@ peer <- switch(name,
   },
   step = {
     upper <- reformulate(names(d)[1:job$p])
-    list(\() step(lm(y ~ 1, d), list(lower = ~1, upper = upper), direction = "both", trace = 0), deviance)
+    start <- \() if (family == "gaussian") lm(y ~ 1, d) else glm(y ~ 1, family, d)
+    list(\() step(start(), list(lower = ~1, upper = upper), direction = "both", trace = 0), deviance)
   },
+  BranchGLM = branch("switch branch and bound"), # its backward tree took ten times as long
   step_full = list(\() step(lm(y ~ ., d), trace = 0), deviance),
   cv.glmnet = {
     needs("glmnet")
     both <- parallel()
     mix <- switch(job$method, elastic_net = 0.5, 1)
     list(
-      \() cv.glmnet(design(), y, foldid = fold, parallel = both, alpha = mix, relax = job$method == "relaxed_lasso"),
-      \(f) at_minimum(f$lambda.min, predict(f, X, s = f$lambda.min, gamma = 1))
+      \() cv.glmnet(
+        design(), y, family = family, foldid = fold, parallel = both, alpha = mix, relax = job$method == "relaxed_lasso"
+      ),
+      \(f) at_minimum(f$lambda.min, predict(f, X, s = f$lambda.min, gamma = 1, type = "response"))
     )
   },
   grpreg = {

@@ -50,12 +50,16 @@ def adelie(X, y, fold, job, threads):
     )
     options = {"groups": starts, "n_threads": threads, "progress_bar": False}
 
+    family = job.get("family", "gaussian")
+    law, ratio = getattr(adelie.glm, family), 1e-4 if len(X) > X.shape[1] else 1e-2
+
     def answer(found):
         penalty = found.lmdas[found.best_idx]
-        fit = adelie.grpnet(X, adelie.glm.gaussian(y), lmda_path=[penalty], **options)
-        return [penalty, np.sum((y - fit.intercepts[-1] - X @ fit.betas[-1].toarray().ravel()) ** 2)]
+        fit = adelie.grpnet(X, law(y), lmda_path=[penalty], **options)
+        linear = fit.intercepts[-1] + X @ fit.betas[-1].toarray().ravel()
+        return [penalty, 2 * len(y) * (law(y).loss(linear) - law(y).loss_full())]
 
-    return lambda: adelie.cv_grpnet(X, adelie.glm.gaussian(y), n_folds=10, seed=0, min_ratio=1e-4, **options), answer
+    return lambda: adelie.cv_grpnet(X, law(y), n_folds=10, seed=0, min_ratio=ratio, **options), answer
 
 
 PEERS = {"LassoCV": lasso_cv, "ElasticNetCV": lasso_cv, "RidgeCV": ridge_cv, "ikpls": ikpls, "adelie": adelie}

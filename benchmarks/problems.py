@@ -27,6 +27,16 @@ def sparse(seed, n, p, rho=0.5, true=20, noise=1.0, latent=0):
     return frame(X, X[:, rng.permutation(p)[:true]].sum(axis=1) + noise * rng.standard_normal(n))
 
 
+def outcomes(seed, n, p, family, rho=0.5, true=10, slope=0.5):
+    """A binary or count response. `true` columns, placed at random, have slopes of alternating sign."""
+    rng = np.random.default_rng([seed, n, p])
+    X = correlated(rng, n, p, rho)
+    linear = X[:, rng.permutation(p)[:true]] @ (slope * (-1.0) ** np.arange(true))
+    if family == "poisson":
+        return frame(X, rng.poisson(np.exp(0.4 * linear)) * 1.0)
+    return frame(X, (rng.logistic(size=n) < linear) * 1.0)
+
+
 def factors(seed, n, count, levels, true=10, noise=2.0):
     """Correlated factors, cut from normal columns."""
     rng = np.random.default_rng([seed, n, count])

@@ -26,7 +26,7 @@ from .timing import timed
 HERE = Path(__file__).parent
 CORES = 2
 SERIAL_PEERS = ("lmSubsets", "lmSelect", "leaps", "step", "step_full", "grpreg", "dredge", "BAS")  # one core only
-FORKING_PEERS = ("cv.glmnet", "pls", "LassoCV", "ElasticNetCV")  # their folds run in parallel, so BLAS need not
+SELF_PARALLEL_PEERS = ("cv.glmnet", "pls", "LassoCV", "ElasticNetCV", "BranchGLM")  # so BLAS gets one thread
 MISSING = 3
 
 
@@ -53,7 +53,7 @@ def run_peer(name, folder, threads, pythons=(sys.executable,), patience=None):
     commands = [[python, "-m", "benchmarks.peers"] for python in pythons]
     if name not in PEERS:
         commands = [["Rscript", str(HERE / "peers.R")]] if shutil.which("Rscript") else []
-    blas = str(1 if name in FORKING_PEERS else threads)
+    blas = str(1 if name in SELF_PARALLEL_PEERS else threads)
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": blas, "OMP_NUM_THREADS": blas}
     for command in commands:
         try:

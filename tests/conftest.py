@@ -23,4 +23,5 @@ def credit():
 def r():
     """R's answers, frozen by the scripts beside them."""
     folder = Path(__file__).parent / "oracle"
-    return json.loads((folder / "answers.json").read_text()) | json.loads((folder / "idioms.json").read_text())
+    frozen = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
+    return frozen | frozen["answers"] | frozen["idioms"]

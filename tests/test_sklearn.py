@@ -1,21 +1,23 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from regselect import SelectionWarning, select
-from regselect.sklearn import SelectionRegressor
+from regselect.sklearn import SelectionClassifier, SelectionRegressor
 
 from .helpers import close, mixed, numeric, same_fit
 
 
 @pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Skipping check")
-def test_it_passes_scikit_learns_own_checks():
-    assert {result["status"] for result in check_estimator(SelectionRegressor())} <= {"passed", "skipped"}
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize("estimator", [SelectionRegressor(), SelectionClassifier()])
+def test_it_passes_scikit_learns_own_checks(estimator):
+    assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
 
 
 def test_arrays_give_a_slope_for_each_feature():
@@ -52,3 +54,21 @@ def test_a_new_level_gets_the_mean_effect_with_a_warning():
     model, new = SelectionRegressor().fit(frame.drop(columns="y"), frame["y"]), frame.drop(columns="y").assign(g="new")
     with pytest.warns(SelectionWarning, match="'new'.*mean effect"):
         close(model.predict(new), model.selection_.predict(new, unseen="mean"))
+
+
+def test_the_classifier_and_a_regressor_of_counts_match_scikit_learns_own():
+    frame = numeric(noise=2)
+    X, y = frame.drop(columns="y"), np.where(frame["y"] > 0, "up", "down")
+    model = SelectionClassifier("ridge", penalty=1 / 80, standardize=False).fit(X, y)
+    expected = LogisticRegression(tol=1e-12, solver="newton-cholesky").fit(X, y)
+    for name in ("predict_proba", "decision_function"):
+        close(getattr(model, name)(X), getattr(expected, name)(X), 1e-6)
+    close(np.c_[model.coef_, model.intercept_], np.c_[expected.coef_, expected.intercept_], 1e-6)
+    assert list(model.predict(X)) == list(expected.predict(X))
+    counts = frame["y"].abs().round()
+    model = SelectionRegressor("ridge", family="poisson", penalty=0.1, standardize=False).fit(X, counts)
+    close(
+        model.predict(X),
+        PoissonRegressor(alpha=0.1, tol=1e-12, solver="newton-cholesky").fit(X, counts).predict(X),
+        1e-6,
+    )

@@ -36,8 +36,9 @@ def learn_classes(name: str, column: Column, order: list[Any] | None, weighted: 
     if not column.is_factor and values[0] >= 0 and values[-1] <= 1 and (weighted or np.isin(values, (0, 1)).all()):
         return None
     labels = [column.labels[x] if column.is_factor else plain_label(x) for x in values[:9].tolist()]
+    labels.sort(key=(lambda label: order.index(label) if label in order else len(order)) if order else label_key)
     if len(values) == 2:
-        return tuple(sorted(labels, key=order.index if order else label_key))
+        return tuple(labels)
     if not column.is_factor and values[0] >= 0 and values[-1] <= 1:
         remedy = "For proportions, pass the numbers of trials as weights=."
     elif not column.is_factor and len(values) > 8:

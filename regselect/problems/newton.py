@@ -34,7 +34,7 @@ class Response:
         y, weights = rows.y, rows.own(rows.weights)
         self.weight, self.mean = float(weights.sum()), float(np.average(y, weights=weights))
         self.tally = np.empty((2, 0))
-        self.floor = 1e-8 * self.weight / self.n + 1e-14 * float(weights @ (y * (1 + np.log1p(y))))
+        self.floor = 1e-8 * min(self.weight / 10, 1) + 1e-14 * float(weights @ (y * (1 + np.log1p(y))))
         if family.name == "binomial":
             base = xlogy(y, y) + xlogy(1 - y, 1 - y) if (y % 1).any() else 0 * y
         elif family.name == "negative_binomial":

@@ -4,6 +4,7 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import patsy
 import statsmodels.api as sm
 from scipy.optimize import minimize_scalar
@@ -85,3 +86,8 @@ def reference(frame, terms, family):
 
 def formula(terms):
     return f"y ~ {' + '.join(terms)} + offset(o)"
+
+
+def frame_of(problem):
+    """One of R's problems."""
+    return pd.DataFrame(problem["X"]).add_prefix("x").assign(y=problem["y"], o=problem["o"], w=problem["w"])

@@ -19,6 +19,7 @@ from regselect.methods.penalised.newton import newton
 from regselect.methods.penalised.penalty import Penalty
 from regselect.methods.subset import branches
 
+from ..families import oracles
 from ..helpers import close, hierarchical, mixed, numeric, reference, tangled
 from ..linalg.test_rank import Exact, clusters
 
@@ -111,3 +112,30 @@ def test_local_search_and_the_fits_of_an_average_find_every_subset(terms):
     every = select(formula, frame, "average", delta=None).path
     close(np.sort(every["rss"]), sorted(reference(frame, subset).ssr for subset in hierarchical(terms.split())))
     close(select(formula, frame, "best", time_limit=0).path["rss"], every.groupby("model_size")["rss"].min())
+
+
+@kernel
+def powers_and_logarithms(x, out):
+    for i in range(0, len(x), lanes.LANES):
+        power = lanes.exp(lanes.load(x, i))
+        lanes.store(out[0], i, power)
+        lanes.store(out[1], i, lanes.log1p(power))
+
+
+def test_vector_powers_and_logarithms_have_every_digit():
+    x, out = np.append(-np.geomspace(1e-9, 300, 400), np.geomspace(1e-9, 300, 400)), np.empty((2, 800))
+    powers_and_logarithms(x, out)
+    close(out[0], np.exp(x), 1e-15)
+    close(out[1, :400], np.log1p(np.exp(x[:400])), 1e-15)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("family", oracles.FAMILIES)
+def test_likelihoods_are_searched_and_reweighted(family):
+    frame, terms = oracles.outcomes(family, n=45), ["x0", "g", "x1"]
+    shared = {"family": oracles.option(family), "weights": "w"}
+    fit = select(oracles.formula(terms), frame, "best", **shared)
+    close(fit.path["llf"][1], max(oracles.reference(frame, [x], family).llf for x in ("x0", "x1")))
+    for method in ("elastic_net", "group_lasso"):
+        shrunk = select(oracles.formula(terms), frame, method, penalty=0, **shared)
+        close(shrunk.llf, fit.path["llf"].iloc[-1])
