@@ -46,7 +46,7 @@ def _folds(method, **options):
 
 
 def _glm(name, family, n, p, options, peers, target, remark="", **signals):
-    make = partial(outcomes, n=n, p=p, family=family, **signals)
+    make = partial(outcomes, n=n, p=p, family=family, **{"true": min(p // 2, 20), **signals})
     data = f"{'logistic' if family == 'binomial' else 'Poisson'}, {n:,} x {p:,}{remark}"
     return Job(name, data, make, {**options, "family": family}, peers, target)
 
@@ -69,7 +69,7 @@ GLM_JOBS = [
             ("binomial", 40, "bic", "", {}),
             ("binomial", 50, "aic", "", {}),
             ("binomial", 50, "bic", "", {}),
-            ("binomial", 30, "bic", ", weak signals", {"true": 30, "slope": 0.15}),
+            ("binomial", 30, "bic", ", weak signals", {"slope": 0.2}),
             ("poisson", 40, "aic", "", {}),
         ]
     ),
@@ -83,7 +83,7 @@ GLM_JOBS = [
         for family in ("binomial", "poisson")
     ),
     *(
-        _glm("lasso, 10-fold", family, n, p, _folds("lasso"), ("cv.glmnet", "adelie"), target, true=20)
+        _glm("lasso, 10-fold", family, n, p, _folds("lasso"), ("cv.glmnet", "adelie"), target)
         for family, n, p, target in [
             ("binomial", 100_000, 100, 6),
             ("binomial", 2000, 500, 4),

@@ -26,8 +26,8 @@ from .penalised import ActiveSet, Descent, active_set, descend, miss, refactor, 
 
 MIXED = 5  # rounds
 MOST_ROUNDS = 500
-# The rows of `Irls.points`, after the last rounds: the best so far, the last two solutions, and the one to step from.
-BEST, LAST, BEFORE, MIX = range(MIXED, MIXED + 4)
+# The rows of `Irls.points`, after the last rounds: the best so far, the one to step from, and the last three solutions.
+BEST, MIX, EARLIEST, BEFORE, LAST = range(MIXED, MIXED + 5)
 # `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
 WASTED, ROUNDS = range(2)
 SOLVED, STALLED, FAILED = range(3)
@@ -74,6 +74,9 @@ def _recentre(G: Floats, c: Floats, point: Floats, b: Floats, gradient: Floats) 
 
 def _solve_active(solver: ActiveSet, point: Floats, penalties: Floats, out: Floats) -> bool:
     _recentre(solver.G, solver.c, point, solver.b, solver.gradient)
+    m = len(solver.c)
+    for j in range(m):  # columns are first admitted by the point's own gradient, as if it lay one step ahead
+        solver.drift[j] = (point[m + j] - solver.gradient[j]) / (penalties[1] - penalties[0])
     return active_set(solver, penalties[:2], penalties[2:], out, out[:0]) == 1
 
 
@@ -151,24 +154,34 @@ def _mix(w: Irls, count: int, l1: float, l2: float) -> None:
         axpy(w.system[i, count], P[i], 0, P[MIX], 0, 2 * m)
 
 
+@helper
+def _predict(P: Floats, first: float, second: float, last: float, now: float) -> None:
+    """Set the point MIX to the parabola through the last solutions, as far as their penalties are close enough."""
+    line = (now - last) / (last - second) if second > last else 0.0
+    line = line if 0.0 < line < 2.0 else 0.0
+    is_even = 0.5 * (second - last) < first - second < 2.0 * (second - last)
+    bend = line * (now - second) / (last - first) if is_even else 0.0
+    back = bend * (last - second) / (second - first) if is_even else 0.0
+    for j in range(P.shape[1]):
+        P[MIX, j] = P[LAST, j] + (line + bend) * (P[LAST, j] - P[BEFORE, j]) - back * (P[BEFORE, j] - P[EARLIEST, j])
+
+
 @kernel
 def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, residuals: Floats) -> tuple[int, int]:
-    """Solve at l1[2:] and l2[2:], from the solutions LAST and BEFORE at the first two. Return how many, and a status.
+    """Solve at l1[3:] and l2[3:], from the last solutions, which are at the first three.
 
-    A row of `out` is a point. If the solver has STALLED, the caller may put its answer in B and call again.
+    Return how many were solved, and a status. A row of `out` is a point. If the solver has STALLED, the caller may
+    put its answer in B and call again.
     """
     P, m, memory = w.points, len(w.tolerance), w.memory
     round_cost = m * (4.0 * s.n + 6.0 * m) + 60.0 * s.n
     hessian_cost = m * m * (0.5 * s.n + 0.5 * m)
     for row in range(len(out)):
-        now, ridge = l1[row + 2], l2[row + 2]
+        now, ridge = l1[row + 3], l2[row + 3]
         is_resumed, count, is_plain, worst = memory[ROUNDS] > 0, 0, memory[ROUNDS] > 0, math.inf
         if not is_resumed:
             _copy(P[LAST], P[BEST])
-            gap = l1[row + 1] + l2[row + 1] - l1[row] - l2[row]
-            ahead = (now + ridge - l1[row + 1] - l2[row + 1]) / gap if gap < 0.0 else 0.0
-            for j in range(2 * m):
-                P[MIX, j] = P[LAST, j] + (ahead * (P[LAST, j] - P[BEFORE, j]) if 0.0 < ahead < 2.0 else 0.0)
+            _predict(P, l1[row] + l2[row], l1[row + 1] + l2[row + 1], l1[row + 2] + l2[row + 2], now + ridge)
             worst = _worst(s, w, P[LAST], now, ridge)
         while worst > 1.0:
             memory[ROUNDS] += 1.0
@@ -183,7 +196,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
                     memory[WASTED] = 0.0
                 for j in range(m):
                     solver.tolerance[j] = w.tolerance[j] * max(0.3, 1e-3 * worst)
-                w.penalties[0], w.penalties[1], w.penalties[2] = now, now, ridge
+                w.penalties[0], w.penalties[1], w.penalties[2] = 2.0 * now + 1.0, now, ridge
                 s.at[LOG_THETA] += theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE])
                 if not _solve(solver, P[MIX], w.penalties, s.vectors[B : B + 1]):
                     return row, STALLED
@@ -212,9 +225,10 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             elif worst > 1.0:
                 _mix(w, min(count, MIXED), now, ridge)
         memory[ROUNDS] = 0.0
+        _copy(P[BEFORE], P[EARLIEST])
         _copy(P[LAST], P[BEFORE])
         _copy(P[BEST], P[LAST])
         _copy(P[BEST], out[row])
         if len(residuals):
-            _copy(s.rows[RESIDUAL], residuals[row])
+            _copy(s.rows[RESIDUAL], residuals[row, : s.n])
     return len(out), SOLVED

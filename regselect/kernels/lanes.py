@@ -9,7 +9,7 @@ vector instructions (twice or four times as many, on processors with narrower re
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -29,11 +29,12 @@ _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _INT32 = ir.IntType(32)
 
 
-def aligned(rows: int, least: int) -> Floats:
+def aligned(rows: int, least: int, dtype: type = np.float64) -> Floats:
     """An empty matrix of at least so many columns, whose rows start on cache lines, but not on the same cache set."""
-    width = (-(-least // LANES) | 1) * LANES
-    memory = np.empty(rows * width + LANES)
-    start = -memory.ctypes.data // 8 % LANES
+    line = 64 // np.dtype(dtype).itemsize
+    width = (-(-least // line) | 1) * line
+    memory: Floats = np.empty(rows * width + line, dtype)
+    start = -memory.ctypes.data // memory.itemsize % line
     return memory[start : start + rows * width].reshape(rows, width)
 
 
@@ -51,6 +52,11 @@ class _LanesModel(models.PrimitiveModel):
 _lanes = _Lanes()
 
 
+class _Data(NamedTuple):
+    pointer: Any
+    element: Any
+
+
 def _lowered(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[[Any], Any]:
     """Give a Python function a compiled form. `emit` takes the IR builder and the arguments' IR values."""
 
@@ -63,7 +69,9 @@ def _lowered(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) 
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         plain = [
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            _Data(context.make_array(kind)(context, builder, value).data, context.get_data_type(kind.dtype))
+            if isinstance(kind, types.Array)
+            else value
             for kind, value in zip(signature.args, values)
         ]
         emitted = emit(builder, *plain)
@@ -78,7 +86,11 @@ def _lowered(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) 
 
 
 def _address(builder: Any, data: Any, start: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [start]), _DOUBLES.as_pointer())
+    return builder.bitcast(builder.gep(data.pointer, [start]), ir.VectorType(data.element, LANES).as_pointer())
+
+
+def _widened(builder: Any, value: Any) -> Any:
+    return value if value.type == _DOUBLES else builder.fpext(value, _DOUBLES)
 
 
 def _repeat(builder: Any, value: Any) -> Any:
@@ -94,8 +106,9 @@ def _call(builder: Any, name: str, result: Any, *values: Any, **options: Any) ->
 
 def _emit_head(builder: Any, data: Any, start: Any, length: Any) -> Any:
     mask = builder.icmp_signed("<", _WORDS(list(range(LANES))), _repeat(builder, length))
-    address = _address(builder, data, start)
-    return _call(builder, "llvm.masked.load.v8f64.p0", _DOUBLES, address, _INT32(8), mask, _DOUBLES(None))
+    address, vector = _address(builder, data, start), ir.VectorType(data.element, LANES)
+    name = f"llvm.masked.load.v8{data.element.intrinsic_name}.p0"
+    return _widened(builder, _call(builder, name, vector, address, _INT32(4), mask, vector(None)))
 
 
 def _emit_store_head(builder: Any, data: Any, start: Any, length: Any, value: Any) -> Any:
@@ -105,7 +118,7 @@ def _emit_store_head(builder: Any, data: Any, start: Any, length: Any, value: An
 
 
 def _emit_prefetch(builder: Any, data: Any, start: Any) -> Any:
-    address = builder.bitcast(builder.gep(data, [start]), ir.IntType(8).as_pointer())
+    address = builder.bitcast(builder.gep(data.pointer, [start]), ir.IntType(8).as_pointer())
     return _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
@@ -161,10 +174,10 @@ for _operator, _instruction in [
 _AT = (types.Array, types.Integer)
 
 
-@_lowered(_lanes, _AT, lambda builder, data, start: builder.load(_address(builder, data, start), align=8))
+@_lowered(_lanes, _AT, lambda b, data, start: _widened(b, b.load(_address(b, data, start), align=4)))
 def load(array: Floats, start: int) -> Floats:
-    """Eight elements of a contiguous array, from a flat position."""
-    return array.reshape(-1)[start : start + LANES].copy()
+    """Eight elements of a contiguous array, from a flat position. Single precision is widened."""
+    return array.reshape(-1)[start : start + LANES].astype(float)
 
 
 @_lowered(types.none, (*_AT, _Lanes), lambda b, data, at, value: b.store(value, _address(b, data, at), align=8))
@@ -175,7 +188,7 @@ def store(array: Floats, start: int, value: Floats) -> None:
 @_lowered(_lanes, (*_AT, types.Integer), _emit_head)
 def load_head(array: Floats, start: int, length: int) -> Floats:
     """As `load`, with zeros after the first `length` elements."""
-    return np.pad(array.reshape(-1)[start : start + length], (0, LANES - length))
+    return np.pad(array.reshape(-1)[start : start + length].astype(float), (0, LANES - length))
 
 
 @_lowered(types.none, (*_AT, types.Integer, _Lanes), _emit_store_head)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..arrays import Floats, Ints
 from .jit import helper, inlined, kernel
-from .lanes import LANES, above, axpy4, dot, exp, load, log1p, magnitude, splat, store, total
+from .lanes import LANES, above, axpy4, exp, load, log1p, magnitude, prefetch, splat, store, total
 
 LOGIT, PROBIT, POISSON, GAMMA, NEGATIVE_BINOMIAL = range(5)
 # The rows of `Glm.rows`. BASE is the part of the deviance that no model changes. A rise in eta of 1 / RISE uses
@@ -42,12 +42,10 @@ class Glm(NamedTuple):
 @helper
 def combine(s: Glm, coefs: Floats, k: int, out: Floats, first: int, length: int) -> None:
     """Add the model's first k columns, times these coefficients, to some rows of `out`."""
-    w, c = s.X.shape[1], s.columns
     for j in range(0, k, 4):
         j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
         factors = (coefs[j], coefs[j1] * (j + 1 < k), coefs[j2] * (j + 2 < k), coefs[j3] * (j + 3 < k))
-        places = (c[j] * w + first, c[j1] * w + first, c[j2] * w + first, c[j3] * w + first)
-        axpy4(factors, s.X, places, out, first, length)
+        axpy4(factors, s.X, _four(s.X, s.columns[:k], j, first), out, first, length)
 
 
 @helper
@@ -140,10 +138,35 @@ def _rising(theta: float, y: float) -> tuple[float, float, float]:
     )
 
 
+@inlined
+def _four(X: Floats, columns: Ints, j: int, first: int) -> tuple:
+    """Where a run starts in each of the columns j to j + 3. Past the last, that one repeats."""
+    w, last = X.shape[1], len(columns) - 1
+    j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+    return columns[j] * w + first, columns[j1] * w + first, columns[j2] * w + first, columns[j3] * w + first
+
+
+@helper
+def _add_gradient(s: Glm, k: int, first: int, length: int) -> None:
+    """These rows are in cache, so meanwhile the next are fetched."""
+    X, ahead = s.X, CHUNK * (first + CHUNK < s.n)
+    for j in range(0, k, 4):
+        j0, j1, j2, j3 = _four(X, s.columns[:k], j, first)
+        sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+        for t in range(0, length, LANES):
+            for at in (j0, j1, j2, j3):
+                prefetch(X, at + t + ahead)
+            b = (load(X, j0 + t), load(X, j1 + t), load(X, j2 + t), load(X, j3 + t))
+            sums = _add_products(sums, load(s.rows[RESIDUAL], first + t), b)
+        totals = _totals(sums)
+        for i in range(min(4, k - j)):
+            s.vectors[GRADIENT, j + i] += totals[i]
+
+
 @kernel
 def evaluate(s: Glm, k: int) -> float:
     """Fill in the rows and the gradient at the coefficients B of the first k columns. Return the deviance."""
-    R, V, w, half = s.rows, s.vectors, s.X.shape[1], 0.0
+    R, V, half = s.rows, s.vectors, 0.0
     s.at[THETA_GRADIENT] = s.at[THETA_CURVATURE] = 0.0
     for j in range(k):
         V[GRADIENT, j] = 0.0
@@ -158,8 +181,7 @@ def evaluate(s: Glm, k: int) -> float:
             half += _exponential(s, first, stop)
         else:
             half += _logistic(s, first, stop)
-        for j in range(k):
-            V[GRADIENT, j] += dot(s.X, s.columns[j] * w + first, R[RESIDUAL], first, stop - first)
+        _add_gradient(s, k, first, stop - first)
     theta = math.exp(s.at[LOG_THETA])
     for i in range(s.tally.shape[1] if s.family == NEGATIVE_BINOMIAL else 0):
         value, slope, curve = _rising(theta, s.tally[0, i])
@@ -208,45 +230,55 @@ def _add_products(sums: tuple, a: Floats, b: tuple) -> tuple:
     return sums[0] + a * b[0], sums[1] + a * b[1], sums[2] + a * b[2], sums[3] + a * b[3]
 
 
+@helper
+def _block(A: Floats, i: int, X: Floats, columns: Ints, j: int, first: int, length: int, out: Floats) -> None:
+    """Add to four rows of `out` the products of four runs of A, from the flat position i, with columns j to j + 3."""
+    u, (j0, j1, j2, j3) = A.shape[1], _four(X, columns, j, first)
+    s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
+    for t in range(0, length, LANES):
+        b = (load(X, j0 + t), load(X, j1 + t), load(X, j2 + t), load(X, j3 + t))
+        s0, s1 = _add_products(s0, load(A, i + t), b), _add_products(s1, load(A, i + u + t), b)
+        s2, s3 = _add_products(s2, load(A, i + 2 * u + t), b), _add_products(s3, load(A, i + 3 * u + t), b)
+    sums = _totals(s0) + _totals(s1) + _totals(s2) + _totals(s3)
+    for row in range(min(4, len(out))):
+        for column in range(min(4, len(columns) - j)):
+            out[row, j + column] += sums[4 * row + column]
+
+
+@inlined
+def _totals(sums: tuple) -> tuple:
+    return total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
+
+
 @kernel
 def hessian(s: Glm, start: int, k: int, H: Floats) -> None:
-    """Fill in the rows start:k of X' h X, and their mirror image, in blocks of four by four."""
-    X, R, c, w, u = s.X, s.rows, s.columns, s.X.shape[1], s.rows.shape[1]
+    """Fill in the rows start:k of X' h X, and their mirror image."""
+    X, R, w, u = s.X, s.rows, s.X.shape[1], s.rows.shape[1]
     chunk = CHUNK if k < 100 else CHUNK // 2
     for i in range(start, k):
-        for j in range(i + 1):
+        for j in range(k):
             H[i, j] = 0.0
     for first in range(0, s.n, chunk):
         length = min(chunk, s.n - first)
         for i in range(start, k, 4):
             for row in range(4):
-                at = c[min(i + row, k - 1)] * w + first
+                at = s.columns[min(i + row, k - 1)] * w + first
                 for t in range(0, length, LANES):
                     store(R, (SCRATCH + row) * u + t, load(X, at + t) * load(R, CURVATURE * u + first + t))
             for j in range(0, min(i + 4, k), 4):
-                j0, j1 = c[j] * w + first, c[min(j + 1, k - 1)] * w + first
-                j2, j3 = c[min(j + 2, k - 1)] * w + first, c[min(j + 3, k - 1)] * w + first
-                s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
-                for t in range(0, length, LANES):
-                    b = (load(X, j0 + t), load(X, j1 + t), load(X, j2 + t), load(X, j3 + t))
-                    s0 = _add_products(s0, load(R, SCRATCH * u + t), b)
-                    s1 = _add_products(s1, load(R, (SCRATCH + 1) * u + t), b)
-                    s2 = _add_products(s2, load(R, (SCRATCH + 2) * u + t), b)
-                    s3 = _add_products(s3, load(R, (SCRATCH + 3) * u + t), b)
-                _enter(H, i, j, k, s0)
-                _enter(H, i + 1, j, k, s1)
-                _enter(H, i + 2, j, k, s2)
-                _enter(H, i + 3, j, k, s3)
+                _block(R, SCRATCH * u, X, s.columns[:k], j, first, length, H[i:k])
     for i in range(start, k):
         for j in range(i):
             H[j, i] = H[i, j]
 
 
-@inlined
-def _enter(H: Floats, i: int, j: int, k: int, sums: tuple) -> None:
-    values = (total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3]))
-    for column in range(min(4, i + 1 - j) if i < k else 0):
-        H[i, j + column] += values[column]
+@kernel
+def products(X: Floats, columns: Ints, n: int, residuals: Floats, out: Floats) -> None:
+    """Add to `out` the products of some columns with each row of residuals, which come in fours. X is read once."""
+    for first in range(0, n, CHUNK):
+        for j in range(0, len(columns), 4):
+            for i in range(0, len(out), 4):
+                _block(residuals, i * residuals.shape[1] + first, X, columns, j, first, min(CHUNK, n - first), out[i:])
 
 
 @kernel
@@ -256,4 +288,4 @@ def deviances(s: Glm, etas: Floats, log_thetas: Floats, out: Floats) -> None:
         for i in range(etas.shape[1]):
             s.rows[OFFSET, i] = etas[row, i]
         s.at[LOG_THETA] = log_thetas[row]
-        out[row] = evaluate(s, len(out) * 0)
+        out[row] = evaluate(s, len(out) * 0)  # a literal 0 would be compiled apart

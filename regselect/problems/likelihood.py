@@ -43,10 +43,10 @@ class Likelihood(Problem):
         """What standardises each column; zero for a constant one."""
         return math.sqrt(self.moments.weight) / self.moments.norms[:-1]
 
-    def standardised(self, scale: Floats) -> Floats:
+    def standardised(self, scale: Floats, dtype: type = np.float64) -> Floats:
         """The constant, if there is one, and the centred columns times `scale`, as the kernels read them."""
         rows, first = self.sample, int(self.intercept)
-        X = padded(first + len(scale), rows.n)
+        X = padded(first + len(scale), rows.n, dtype)
         X[:first, : rows.n] = 1
         transpose(rows.Z, rows.rows, self.moments.mean, scale, X[first:])
         return X

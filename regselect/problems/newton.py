@@ -18,9 +18,9 @@ _CODES = {"poisson": kernel.POISSON, "gamma": kernel.GAMMA, "negative_binomial":
 MOST_THETA = 1e6  # times the mean count, if that is over 1. A negative binomial is then a Poisson, to six digits
 
 
-def padded(count: int, n: int) -> Floats:
+def padded(count: int, n: int, dtype: type = np.float64) -> Floats:
     """A matrix for so many columns of n rows, as the kernels read them: one to a row, with zeros after the n-th."""
-    X = aligned(count, n)
+    X = aligned(count, n, dtype)
     X[:, n:] = 0
     return X
 

@@ -79,7 +79,7 @@ class Penalised(Method):
 
     def scaled(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Scaled:
         if isinstance(problem, Likelihood):
-            return Reweighted(problem, terms, self.standardize, plan.in_fold)
+            return Reweighted(problem, terms, self.standardize, plan.in_fold, tight=self.penalty is not None)
         return Standardised.of(problem.moments, terms, self.standardize)
 
     def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:

@@ -35,7 +35,7 @@ def confirm_likelihood(scaled: Reweighted, fit: Fits, l1: float, l2: float) -> M
     """Beyond so many numbers that statsmodels would take longer than the search, it takes the last IRLS step."""
     problem, (b, base), n = scaled.problem, scaled.solution(fit), scaled.response.n
     used, theta = np.flatnonzero(b), math.exp(base[-1])
-    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + used), :n].T
+    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + used), :n].T.astype(float, copy=False)
     start, factors = np.append(base[:-1], b[used]), np.arange(X.shape[1]) >= scaled.base
     if X.size <= MOST_NUMBERS or not l1:
         law = problem.distribution(theta if problem.family.name == "negative_binomial" else None)
@@ -44,6 +44,6 @@ def confirm_likelihood(scaled: Reweighted, fit: Fits, l1: float, l2: float) -> M
         residuals, weights = problem.derivatives(X @ start, theta)
         model = gaussian_model(X, weights / scaled.response.weight, residuals / scaled.response.weight, start)
     base[:-1], b[used] = np.split(fit_regularized(model, start, factors, l1, l2), [scaled.base])
-    gradient = scaled.gradients(problem.derivatives(scaled.linear(used, b[used], base), theta)[0])
-    _check(b, gradient[scaled.base :], l1, l2, (100 * scaled.tolerance * scaled.unit)[scaled.base :])
+    gradient = scaled.gradient(problem.derivatives(scaled.linear(used, b[used], base), theta)[0])
+    _check(b, gradient, l1, l2, (100 * scaled.tolerance * scaled.unit)[scaled.base :])
     return problem.report(scaled.fits(used, b[None, used], base[None, :]))

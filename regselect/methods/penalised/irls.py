@@ -21,7 +21,10 @@ from .penalty import Penalty
 from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and residuals of unit variance.
-TOLERANCE, FOLD_TOLERANCE = 1e-9, 1e-7
+TOLERANCE = 1e-9
+LARGE = 200_000  # numbers in a design, from which every digit costs a wait
+# What multiplies it, by whether the design is large and whether the path is only a fold's.
+LOOSER = {(False, False): 1, (False, True): 100, (True, False): 1000, (True, True): 10_000}
 SLICE = 3e7  # numbers in the working set times penalties, between looks at Ctrl-C
 
 
@@ -33,57 +36,65 @@ class Reweighted:
 
     y_scale = 1.0
 
-    def __init__(self, problem: Likelihood, terms: Terms, standardize: bool, in_fold: bool) -> None:
+    def __init__(self, problem: Likelihood, terms: Terms, standardize: bool, in_fold: bool, tight: bool) -> None:
         self.problem, self.response, self.terms = problem, problem.response, terms
         self.geometry = geometry = Standardised.of(problem.moments, terms, standardize)
         self.m, self.wide, self.included = geometry.m, geometry.wide, geometry.included
         first, n = int(problem.intercept), problem.sample.n
         self.base, self.scale = first + len(self.included), problem.scale.copy()
         self.scale[geometry.free] = geometry.to_slopes / geometry.y_scale
-        self.X, self.unit = problem.standardised(self.scale), np.append(np.ones(self.base), geometry.unit)
+        # Rounds wait on memory, and single precision's error is far within the looser tolerance.
+        is_large = n * len(self.scale) > LARGE and not tight
+        dtype, weights = np.float32 if is_large else np.float64, problem.sample.own(problem.sample.weights)
+        self.unit, self.fixed = np.append(np.ones(self.base), geometry.unit), padded(self.base, n)
+        self.fixed[:first, :n] = 1
         if terms.forced.any():
-            source = self.X[first:]
+            source = problem.standardised(self.scale)[first:, :n]
             self.mixing = SubsetQR(problem.moments, terms).add(terms.forced).orthonormal()[0]
-            Q, self.X = self.mixing @ source[self.included], padded(self.base + self.m, n)
-            self.overlap = (source @ (Q * self.response.data[likelihood.WEIGHT]).T)[
-                geometry.free
-            ] / self.response.weight
-            self.X[:first, :n], self.X[first : self.base] = 1, Q
-            self.X[self.base :] = source[geometry.free] - self.overlap @ Q
-        fitter, cold = Fitter(self.response.state(self.X, self.base)), self.response.null[0]
+            self.fixed[first:, :n] = Q = self.mixing @ source[self.included]
+            self.overlap = (source @ (Q * weights).T)[geometry.free] / self.response.weight
+            self.X = self._after_base(source[geometry.free] - self.overlap @ Q, dtype)
+        else:
+            self.X = problem.standardised(self.scale, dtype)
+        fitter, cold = Fitter(self.response.state(self.fixed, self.base)), self.response.null[0]
         self.empty = fitter.fit(np.arange(self.base), cold[0] * np.eye(1, self.base)[0], cold[1])
-        self.residuals, curvature = problem.derivatives(
-            self.empty.coefs @ self.X[: self.base, :n], math.exp(self.empty.log_theta)
-        )
+        residuals, curvature = problem.derivatives(self.empty.coefs @ self.fixed[:, :n], math.exp(self.empty.log_theta))
         self.curvature = float(curvature.sum()) / self.response.weight
-        spread = math.sqrt(
-            np.square(self.residuals) @ (1 / problem.sample.own(problem.sample.weights)) / self.response.weight
-        )
-        self.tolerance = (FOLD_TOLERANCE if in_fold else TOLERANCE) * spread + 1e-13 * self.curvature
-        self.xy = self.gradients(self.residuals)[self.base :]
+        spread = math.sqrt(np.square(residuals) @ (1 / weights) / self.response.weight)
+        self.tolerance = TOLERANCE * LOOSER[is_large, in_fold] * spread + 1e-13 * self.curvature
+        self.xy = self.gradient(residuals)
 
-    def gradients(self, residuals: Floats) -> Floats:
-        return residuals @ self.X[:, : self.response.n].T / self.response.weight
+    def _after_base(self, columns: Floats, dtype: type) -> Floats:
+        X, n = padded(self.base + len(columns), self.response.n, dtype), self.response.n
+        X[: self.base, :n], X[self.base :, :n] = self.fixed[:, :n], columns
+        return X
+
+    def gradient(self, residuals: Floats) -> Floats:
+        """That of the penalised columns."""
+        four, out = np.zeros((4, self.X.shape[1])), np.zeros((1, self.m))
+        four[0, : len(residuals)] = residuals / self.response.weight
+        likelihood.products(self.X, np.arange(self.base, len(self.X)), four.shape[1], four, out)
+        return out[0]
 
     def combined(self, weights: Floats) -> Self:
         """The same on combinations of the penalised columns, one for each row of weights."""
-        other, count = copy.copy(self), weights.shape[0]
-        other.m, other.X, other.xy = count, padded(self.base + count, self.response.n), weights @ self.xy
-        other.X[: self.base], other.X[self.base :] = self.X[: self.base], weights @ self.X[self.base :]
-        spreads = np.sqrt(np.square(other.X) @ self.response.data[likelihood.WEIGHT] / self.response.weight)
-        other.unit = np.where(spreads > 0, spreads, 1.0)
+        other, rows = copy.copy(self), self.problem.sample
+        columns = weights @ self.X[self.base :, : rows.n]
+        other.m, other.X, other.xy = len(columns), self._after_base(columns, self.X.dtype.type), weights @ self.xy
+        spreads = np.sqrt(np.square(columns) @ rows.own(rows.weights) / self.response.weight)
+        other.unit = np.append(np.ones(self.base), np.where(spreads > 0, spreads, 1.0))
         return other
 
     def linear(self, used: Ints, coefs: Floats, base: Floats) -> Floats:
         """The linear predictor of one solution, less the offset."""
-        return (base[:-1] @ self.X[: self.base] + coefs @ self.X[self.base + used])[: self.response.n]
+        return base[:-1] @ self.fixed[:, : self.response.n] + coefs @ self.X[self.base + used, : self.response.n]
 
     def weighted(self, used: Ints, coefs: Floats, base: Floats) -> Floats:
         """At one solution, the `used` columns as weighted least squares sees them, with the base projected out."""
         root = np.sqrt(
             self.problem.derivatives(self.linear(used, coefs, base), math.exp(base[-1]))[1] / self.response.weight
         )
-        Q = np.linalg.qr((self.X[: self.base, : len(root)] * root).T)[0]
+        Q = np.linalg.qr((self.fixed[:, : len(root)] * root).T)[0]
         X = self.X[self.base + used, : len(root)] * root
         return (X - (X @ Q) @ Q.T).T
 
@@ -112,7 +123,9 @@ class Reweighted:
     def unshrunk(self, coefs: Floats, used: Ints, base: Floats) -> tuple[Floats, Floats]:
         """The maximum-likelihood fit on each row's active columns."""
         actives, coefs, base = coefs != 0, np.zeros_like(coefs), base.copy()
-        fitter = Fitter(self.response.state(self.X, self.base + int(actives.sum(axis=1).max())))
+        fitter = Fitter(
+            self.response.state(self.X.astype(float, copy=False), self.base + int(actives.sum(axis=1).max()))
+        )
         start, log_theta = np.zeros(len(self.X)), self.empty.log_theta
         start[: self.base] = self.empty.coefs
         for row, active in enumerate(actives):
@@ -129,7 +142,7 @@ class Reweighted:
 class Irls:
     """Solves on one set of rows of X, each call going on from where the last one ended.
 
-    `earlier` holds the last two solutions on them, with log theta; `solved` holds their l1 and l2.
+    `earlier` holds the last three solutions on them, with gradients and log theta, and `solved` their penalties.
     """
 
     def __init__(self, problem: Reweighted, penalty: Penalty, rows: Ints, earlier: Floats, solved: Floats) -> None:
@@ -138,10 +151,10 @@ class Irls:
         self.glm = problem.response.state(problem.X, m, factorised=False)
         self.glm.columns[:m], tolerance = rows, problem.tolerance * problem.response.weight * problem.unit[rows]
         self.solver = solver_state(
-            np.empty((m, m)), np.empty(m), penalty, earlier[1, :m], np.empty(m), tolerance.copy()
+            np.empty((m, m)), np.empty(m), penalty, earlier[-1, :m], np.empty(m), tolerance.copy()
         )
         self.state = kernel.Irls(
-            points=np.zeros((kernel.MIX + 1, 2 * m + 2)),
+            points=np.zeros((kernel.LAST + 1, 2 * m + 2)),
             misses=np.empty((kernel.MIXED, m)),
             system=np.empty((kernel.MIXED, kernel.MIXED + 1)),
             starts=penalty.starts,
@@ -151,15 +164,21 @@ class Irls:
             penalties=np.zeros(3),
             memory=np.array([np.inf, 0.0]),
         )
-        for place, point in zip((kernel.BEFORE, kernel.LAST), earlier):
-            self.glm.vectors[likelihood.B, :m], self.glm.at[likelihood.LOG_THETA] = point[:m], point[m]
-            kernel.visit(self.glm, self.state.points[place], m)
+        self.state.points[kernel.EARLIEST :, :-1] = earlier * np.r_[np.ones(m), np.full(m, problem.response.weight), 1]
+        self.glm.vectors[likelihood.B, :m], self.glm.at[likelihood.LOG_THETA] = earlier[-1, :m], earlier[-1, -1]
+        kernel.visit(self.glm, self.state.points[kernel.LAST], m)
 
-    def run(self, l1: Floats, l2: Floats, checked: bool) -> tuple[Floats, Floats]:
-        """A row for each penalty: the coefficients and log theta; and if they are to be `checked`, the residuals."""
-        response, m, done = self.problem.response, len(self.solver.c), 0
-        penalties = np.hstack([self.solved, [l1, l2]]) * response.weight
-        out, residuals = np.empty((len(l1), 2 * m + 2)), np.empty((len(l1) * checked, response.n))
+    def run(self, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
+        """A row for each penalty, of the coefficients, of log theta, and of the gradient on all the rows of X."""
+        response, m, done, rows = self.problem.response, len(self.solver.c), 0, self.glm.columns
+        penalties, others = (
+            np.hstack([self.solved, [l1, l2]]) * response.weight,
+            np.delete(np.arange(len(self.glm.X)), rows),
+        )
+        out, residuals = (
+            np.empty((len(l1), 2 * m + 2)),
+            np.zeros((-(-len(l1) // 4) * 4 * bool(len(others)), self.glm.n)),
+        )
         l1, l2 = penalties
         while done < len(out):
             jobs.checkpoint()
@@ -171,9 +190,12 @@ class Irls:
             if status == kernel.FAILED:
                 raise not_converged()
             if status == kernel.STALLED:
-                self._finish_step(*penalties[:, done + 2])
-        self.solved = penalties[:, -2:] / response.weight
-        return out[:, np.append(np.arange(m), 2 * m)], residuals
+                self._finish_step(*penalties[:, done + 3])
+        self.solved = penalties[:, -3:] / response.weight
+        gradients, outside = np.empty((len(out), len(self.glm.X))), np.zeros((len(out), len(others)))
+        likelihood.products(self.glm.X, others, self.glm.n, residuals, outside)
+        gradients[:, rows], gradients[:, others] = out[:, m : 2 * m], outside
+        return out[:, :m], out[:, 2 * m, None], gradients / response.weight
 
     def _finish_step(self, l1: float, l2: float) -> None:
         """Where the kernel's solver stalls, Newton's method does not."""

@@ -1,5 +1,6 @@
 """Solving a sparse penalised problem along a path: working sets, the kernels, and the optimality check."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
 TOLERANCE = 1e-10
+NEAR = 0.7  # the share of its penalty that a gradient must be heading for
 BATCH = 12  # penalties that share a working set
 MOST_GRAM_COLUMNS = 2000  # of a working set on wide data
 SLICE = 1e8  # entries of the Gram matrix times penalties, between looks at Ctrl-C
@@ -70,15 +72,42 @@ class _Solver:
 Block = tuple[Ints, Floats, Floats]  # some columns; and for some penalties, their coefficients and what goes with them
 
 
-class _Quadratic:
-    """Least squares on one working set after another. A block's last part is its unshrunk fits."""
+class _Steps(ABC):
+    """Solves on one working set after another."""
+
+    penalty: Penalty
+    b: Floats  # the last solution
+    gradient: Floats  # with no slopes
+    tolerance: Floats
+
+    @abstractmethod
+    def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
+        """The groups to add for the next penalties, given the last attempt's gradients at some others."""
+
+    @abstractmethod
+    def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
+        """For the first few penalties: the coefficients, what goes with them in a block, and all the gradients."""
+
+    @abstractmethod
+    def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
+        """Go on from the attempt's first rows, one for each of these penalties."""
+
+
+def _first(priority: Floats, held: Bools) -> Bools:
+    """As many groups as may join a working set at once. Those that tie come in together."""
+    size = min(len(priority), int(1.15 * held.sum()) + 170)
+    return priority >= np.partition(np.where(held, np.inf, priority), -size)[-size] * (1 - 1e-9)
+
+
+class _Quadratic(_Steps):
+    """For least squares. A block's last part is its unshrunk fits."""
 
     def __init__(self, problem: Quadratic, penalty: Penalty, top: float, relax: bool) -> None:
         self.problem, self.penalty, self.l1, self.relax = problem, penalty, top, relax
         self.b, self.gradient, self.tolerance = np.zeros(len(problem.xy)), problem.xy, TOLERANCE * problem.unit
 
-    def wanted(self, priority: Floats, l1: Floats) -> int:
-        return len(priority)
+    def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
+        return _first(self.penalty.pulls(gradients[min(good + 3, len(gradients) - 1) if good else 0]), held)
 
     def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
         solver = _Solver(self.problem, self.penalty.among(held), columns, self.b[columns], self.l1)
@@ -87,40 +116,47 @@ class _Quadratic:
         assert solver.rows is not None
         return coefs, unshrunk, (self.problem.y - coefs @ solver.rows.T) @ self.problem.X
 
-    def accept(self, columns: Ints, coefs: Floats, more: Floats, l1: Floats, l2: Floats) -> None:
-        self.b[columns], self.l1 = coefs[-1], l1[-1]
+    def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
+        self.b[block[0]], self.l1 = block[1][max(len(l1) - 1, 0)], l1[-1] if len(l1) else self.l1
 
 
-class _Likelihood:
-    """The same for a likelihood, on the base and the other columns. A block's last part is its log thetas."""
+class _Likelihood(_Steps):
+    """For a likelihood, on the base and the other columns. A block's last part is its log thetas."""
 
     def __init__(self, problem: Reweighted, penalty: Penalty, top: float) -> None:
-        self.problem, self.penalty = problem, penalty.after(problem.base)
+        self.problem, self.penalty, self.b = (
+            problem,
+            penalty.after(problem.base),
+            np.append(problem.empty.coefs, np.zeros(problem.m)),
+        )
         self.gradient, self.tolerance = np.append(np.zeros(problem.base), problem.xy), problem.tolerance * problem.unit
-        self.earlier = np.tile(np.r_[problem.empty.coefs, np.zeros(problem.m), problem.empty.log_theta], (2, 1))
-        self.solved = np.array([[top, top], [0.0, 0.0]])
+        self.earlier = np.tile(np.r_[self.b, self.gradient, problem.empty.log_theta], (3, 1))
+        self.solved = np.array([[top] * 3, [0.0] * 3])
 
-    @property
-    def b(self) -> Floats:
-        return self.earlier[1, :-1]
-
-    def wanted(self, priority: Floats, l1: Floats) -> int:
-        """Every column costs a pass over the rows in each round, so only those that are near entering are taken."""
-        return int(np.count_nonzero(priority >= 0.8 * l1[:BATCH][-1])) + 2
+    def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
+        """Each column costs a pass over the rows in every round, so only those that are heading in are taken."""
+        end, other = l1[:BATCH][-1], max(len(at) - 5, 0)
+        if not end:
+            return np.ones_like(held)
+        ahead = (end - at[-1]) / (at[-1] - at[other]) if at[other] > at[-1] else 0.0
+        priority = self.penalty.pulls(gradients[-1] + ahead * (gradients[-1] - gradients[other])) / end
+        for row in range(good, len(at)):
+            priority = np.maximum(priority, self.penalty.pulls(gradients[row]) / at[row])
+        likely = (priority > NEAR) & _first(priority, held)
+        return likely | (np.count_nonzero(likely | held) > 0.85 * len(held))
 
     def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
-        solver = Irls(
-            self.problem, self.penalty.among(held), columns, self.earlier[:, np.append(columns, -1)], self.solved
-        )
+        earlier = self.earlier[:, np.r_[columns, len(self.b) + columns, -1]]
+        solver = Irls(self.problem, self.penalty.among(held), columns, earlier, self.solved)
         batch = len(l1) if held.all() else BATCH
-        points, residuals = solver.run(l1[:batch], l2[:batch], not held.all())
-        gradients = self.problem.gradients(residuals) if len(residuals) else np.zeros((batch, len(columns)))
-        return points[:, :-1], points[:, -1:], gradients
+        return solver.run(l1[:batch], l2[:batch])
 
-    def accept(self, columns: Ints, coefs: Floats, more: Floats, l1: Floats, l2: Floats) -> None:
-        points = np.zeros((len(coefs[-2:]), self.earlier.shape[1]))
-        points[:, columns], points[:, -1:] = coefs[-2:], more[-2:]
-        self.earlier, self.solved = np.vstack([self.earlier, points])[-2:], np.hstack([self.solved, [l1, l2]])[:, -2:]
+    def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
+        (columns, coefs, log_thetas), rows = block, slice(max(len(l1) - 3, 0), len(l1))
+        points = np.hstack([0 * gradients[rows], gradients[rows], log_thetas[rows]])
+        points[:, columns] = coefs[rows]
+        self.earlier, self.solved = np.vstack([self.earlier, points])[-3:], np.hstack([self.solved, [l1, l2]])[:, -3:]
+        self.b = self.earlier[-1, : len(self.b)]
 
 
 def solve(problem: Quadratic | Reweighted, penalty: Penalty, l1: Floats, l2: Floats, relax: bool = False) -> Solution:
@@ -133,7 +169,7 @@ def solve(problem: Quadratic | Reweighted, penalty: Penalty, l1: Floats, l2: Flo
     l1, l2 = l1[empty:], l2[empty:]
     if isinstance(problem, Reweighted):
         steps, base = _Likelihood(problem, penalty, top), problem.base
-        none = np.tile(steps.earlier[1, [*range(base), -1]], (empty, 1))
+        none = np.tile(steps.earlier[-1, [*range(base), -1]], (empty, 1))
         blocks = [(np.arange(base), none[:, :-1], none[:, -1:]), *_by_working_sets(steps, l1, l2)]
         used, coefs = _joined([block[:2] for block in blocks], np.arange(base + p) < base)
         log_thetas = np.vstack([block[2] for block in blocks])
@@ -173,28 +209,21 @@ def _joined(blocks: list[tuple[Ints, Floats]], ever: Bools) -> tuple[Ints, Float
     return np.flatnonzero(ever), whole
 
 
-def _by_working_sets(steps: _Quadratic | _Likelihood, l1: Floats, l2: Floats) -> list[Block]:
+def _by_working_sets(steps: _Steps, l1: Floats, l2: Floats) -> list[Block]:
     """Solve several penalties on the likeliest groups, then check them on all columns in one product."""
-    penalty, blocks = steps.penalty, []
-    priority, tolerance = penalty.pulls(steps.gradient), steps.tolerance[penalty.starts[:-1]]
-    held, zero = np.zeros(len(priority), dtype=bool), np.zeros(len(steps.b))
+    penalty, blocks, gradients, at, good = steps.penalty, [], steps.gradient[None, :], l1[:1], 0
+    held, zero, tolerance = penalty.weight == 0, np.zeros(len(steps.b)), steps.tolerance[penalty.starts[:-1]]
     while len(l1):
         jobs.checkpoint()
         held |= penalty.norms(steps.b) > 0
-        priority[held] = np.inf
-        most = int(1.15 * np.isinf(priority).sum()) + 170 if l1[0] else len(priority)
-        size = min(len(priority), most, steps.wanted(priority, l1))
-        held |= priority >= np.partition(priority, -size)[-size] * (1 - 1e-9)  # columns that tie come in together
+        held |= steps.likely(held, gradients, at, good, l1)
         columns = np.flatnonzero(np.repeat(held, penalty.widths))
         coefs, more, gradients = steps.attempt(held, columns, l1, l2)
-        failed = ((penalty.violations(zero, gradients, l1[: len(coefs)], 0.0) > tolerance) & ~held).any(axis=1)
+        at = l1[: len(coefs)]
+        failed = ((penalty.violations(zero, gradients, at, 0.0) > tolerance) & ~held).any(axis=1)
         good = int(np.argmax(np.append(failed, True)))
-        # After a failure the set only grows. Otherwise it is chosen anew, by the gradients a little further on.
-        priority = penalty.pulls(gradients[min(good + 3, len(gradients) - 1) if good else 0])
-        if good:
+        steps.accept((columns, coefs, more), gradients, l1[:good], l2[:good])
+        if good:  # the set is chosen anew. Otherwise it only grows
             blocks.append((columns, coefs[:good], more[:good]))
-            steps.accept(*blocks[-1], l1[:good], l2[:good])
-            l1, l2, held = l1[good:], l2[good:], np.zeros_like(held)
-        elif isinstance(steps, _Quadratic):
-            steps.b[columns] = coefs[0]
+            l1, l2, held = l1[good:], l2[good:], penalty.weight == 0
     return blocks
