@@ -139,6 +139,15 @@ JOBS = [
         2,
     ),
     Job("relaxed lasso, 10-fold", "2,000 x 500", SQUARE, _folds("relaxed_lasso"), ("cv.glmnet",), 2),
+    *(
+        Job(f"{name}, 10-fold", data, make, _folds(method), (peer,), target)
+        for name, method, peer, target in [
+            ("MCP", "mcp", "cv.ncvreg", 5),
+            ("SCAD", "scad", "cv.ncvreg", 5),
+            ("adaptive lasso", "adaptive_lasso", "cv.glmnet twice", 3),
+        ]
+        for data, make in [("2,000 x 500", SQUARE), ("200 x 5,000", WIDE)]
+    ),
     *GLM_JOBS,
     Job("forward", "Hitters", _hitters, {"method": "forward"}, ("leaps",), None),
     Job("best, small", "Hitters", _hitters, {"method": "best"}, ("leaps",), None),
@@ -158,6 +167,8 @@ def disagreement(peer, answer, fit, frame):
         ours = values.min() if fit.method == "best" else values[np.argmax(np.diff(values, append=np.inf) > 0)]
     elif peer in ("dredge", "BAS"):
         ours = fit.importance
+    elif peer == "cv.glmnet twice":  # its first stage is tuned otherwise, so the two only estimate the same error
+        ours, allowed = path["cv"].min(), np.inf
     elif peer == "RidgeCV":
         ours = path["cv"].min()
     elif peer in ("pls", "ikpls"):

@@ -70,6 +70,23 @@ peer <- switch(name,
       \(f) at_minimum(f$lambda.min, predict(f, X, s = f$lambda.min, gamma = 1, type = "response"))
     )
   },
+  `cv.glmnet twice` = {
+    needs("glmnet")
+    both <- parallel()
+    list(
+      \() {
+        ridge <- coef(cv.glmnet(X, y, foldid = fold, parallel = both, alpha = 0), s = "lambda.min")[-1]
+        cv.glmnet(X, y, foldid = fold, parallel = both, penalty.factor = 1 / abs(ridge * apply(X, 2, sd)))
+      },
+      \(f) min(f$cvm)
+    )
+  },
+  cv.ncvreg = {
+    needs("ncvreg")
+    cluster <- if (threads > 1) parallel::makeCluster(threads)
+    options <- c(list(X, y, penalty = toupper(job$method), fold = fold, convex = FALSE), if (threads > 1) list(cluster = cluster))
+    list(\() suppressWarnings(do.call(cv.ncvreg, options)), \(f) at_minimum(f$lambda.min, predict(f, X)))
+  },
   grpreg = {
     needs("grpreg")
     list(\() cv.grpreg(X, y, job$groups, fold = fold), \(f) at_minimum(f$lambda.min, predict(f, X)))

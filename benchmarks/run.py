@@ -26,7 +26,8 @@ from .timing import timed
 HERE = Path(__file__).parent
 CORES = 2
 SERIAL_PEERS = ("lmSubsets", "lmSelect", "leaps", "step", "step_full", "grpreg", "dredge", "BAS")  # one core only
-SELF_PARALLEL_PEERS = ("cv.glmnet", "pls", "LassoCV", "ElasticNetCV", "BranchGLM")  # so BLAS gets one thread
+# These use threads or processes of their own, so BLAS gets one.
+SELF_PARALLEL_PEERS = ("cv.glmnet", "cv.glmnet twice", "cv.ncvreg", "pls", "LassoCV", "ElasticNetCV", "BranchGLM")
 MISSING = 3
 
 

@@ -42,7 +42,8 @@ def select(
         ``"best"``, ``"forward"``, ``"backward"`` or ``"hybrid"`` choose a subset of the terms. A term enters
         or leaves whole, and an interaction only with its margins. ``"average"`` weights every subset that is
         close to the best. ``"ridge"``, ``"lasso"``, ``"elastic_net"``,
-        ``"group_lasso"`` and ``"relaxed_lasso"`` shrink. ``"pcr"`` and ``"pls"`` regress on components.
+        ``"group_lasso"``, ``"relaxed_lasso"``, ``"adaptive_lasso"``, ``"mcp"`` and ``"scad"`` shrink.
+        ``"pcr"`` and ``"pls"`` regress on components.
     family : str or statsmodels family
         ``"gaussian"``, ``"binomial"`` (logit), ``"poisson"``, ``"negative_binomial"`` or ``"gamma"`` (each with the
         log link). A statsmodels family gives the probit, or a fixed dispersion. A binomial response is 0 and 1, two
@@ -86,7 +87,10 @@ def select(
           hybrid: ``start="null"`` or ``"full"``.
         - those five: ``split_factors=True`` selects single columns, as leaps does.
         - the shrinkage methods: ``penalty``, one value or many; by default a grid from the data.
-          elastic_net: ``l1_ratio=0.5``. relaxed_lasso: ``gamma=(0, 0.25, 0.5, 0.75, 1)``.
+          ``penalty_factor={"term": 0.5}`` multiplies a term's penalty. Except for the group lasso,
+          ``bounds={"term": (0, None)}``, or one pair for all, limits slopes in the data's units.
+        - elastic_net: ``l1_ratio=0.5``, or several to tune. relaxed_lasso: ``gamma=(0, 0.25, 0.5, 0.75, 1)``.
+          mcp: ``gamma=3``. scad: ``gamma=3.7``.
         - ridge, lasso, elastic_net, relaxed_lasso, pcr, pls: ``standardize=True``.
 
     Returns

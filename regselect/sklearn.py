@@ -21,6 +21,8 @@ class _Estimator(SelectorMixin, BaseEstimator):
     # Estimators that were saved before these were parameters lack them.
     delta: float | None = None
     family: Any = None
+    penalty_factor: Any = None
+    bounds: Any = None
 
     def __init__(
         self,
@@ -39,7 +41,9 @@ class _Estimator(SelectorMixin, BaseEstimator):
         seed: int | None = None,
         n_jobs: int | None = None,
         penalty: Any = None,
-        l1_ratio: float | None = None,
+        penalty_factor: Any = None,
+        bounds: Any = None,
+        l1_ratio: Any = None,
         gamma: Any = None,
         standardize: bool | None = None,
         split_factors: bool | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Ints
+from ..arrays import Ints, lazy
 from ..design import (
     Encoding,
     EncodingReport,
@@ -21,6 +21,7 @@ from ..design import (
     label_key,
     learn,
     make_terms,
+    not_a_term,
     parse,
     parse_terms,
     read_include,
@@ -65,7 +66,7 @@ class Dataset:
         assert sample is not None
         return self.labelled[which] or schemes.from_option(cv, sample.n, seed, sample.strata)
 
-    def terms(self, include: Any, subset: bool, split: bool) -> Terms:
+    def _read_terms(self, given: Any, split: bool) -> list[Term | str]:
         encoding, request = self.design.encoding, self.request
 
         def names() -> dict[str, Term | str]:
@@ -77,7 +78,26 @@ class Dataset:
                 text, [term[0] for term in encoding.terms if len(term) == 1], request.table.position, request.scope
             )
 
-        terms = make_terms(encoding, read_include(include, names, parse_item, self.report.aside), split)
+        return read_include(given, names, parse_item, self.report.aside)
+
+    @lazy
+    def _names(self) -> tuple[set[str], dict[frozenset[str], str]]:
+        encoding = self.design.encoding
+        return set(encoding.term_names), dict(zip(map(frozenset, encoding.terms), encoding.term_names))
+
+    def term_names(self, option: str, text: str) -> list[str]:
+        """The terms that an option's text stands for, read as those of `include` are."""
+        known, by_variables = self._names
+        if text in known:
+            return [text]
+        try:
+            return [by_variables[frozenset(term)] for term in self._read_terms(text, False)]
+        except (SelectionError, KeyError):
+            raise not_a_term(option, text, self.design.encoding.term_names) from None
+
+    def terms(self, include: Any, subset: bool, split: bool) -> Terms:
+        encoding = self.design.encoding
+        terms = make_terms(encoding, self._read_terms(include, split), split)
         if subset and not split:
             check_coding_is_stable(encoding, terms)
         return terms

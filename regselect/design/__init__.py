@@ -9,7 +9,7 @@ candidates, writing          describe the encoded terms to a search, and write c
 """
 
 from .builder import Coding
-from .candidates import check_coding_is_stable, make_terms, read_include
+from .candidates import as_items, check_coding_is_stable, make_terms, not_a_term, read_include
 from .columns import label_key, plain_zone
 from .encoding import Encoding, not_rowwise
 from .expression import Expression, columns_of

@@ -39,23 +39,28 @@ def make_terms(encoding: Encoding, included: list[Term | str], split: bool) -> T
             elif not isinstance(item, str) and frozenset(item) in whole:
                 forced |= np.array(owners) == whole[frozenset(item)]
             else:
-                name = item if isinstance(item, str) else ":".join(item)
-                raise SelectionError(
-                    f"include= names {name!r}, which is not a term of the formula.{did_you_mean(name, names)} "
-                    f"Add it to the formula, or choose from {listing(names)}."
-                )
+                raise not_a_term("include", item if isinstance(item, str) else ":".join(item), names)
     needs = _hierarchy(parts)
     forced[needs[forced[needs[:, 0]], 1]] = True
     return Terms(names, starts, needs, forced, encoding.intercept, encoding.levels, split)
+
+
+def as_items(given: Any) -> list[Any]:
+    return [] if given is None else [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+
+
+def not_a_term(option: str, name: str, names: list[str]) -> SelectionError:
+    return SelectionError(
+        f"{option}= names {name!r}, which is not a term of the formula.{did_you_mean(name, names)} "
+        f"Add it to the formula, or choose from {listing(names)}."
+    )
 
 
 def read_include(
     include: Any, names: Callable[[], dict[str, Term | str]], parse: Callable[[str], list[Term]], aside: frozenset[str]
 ) -> list[Term | str]:
     """The user's `include=`, each item either a name as the results show it or a piece of a formula."""
-    items = (
-        [] if include is None else [include] if isinstance(include, str) or not np.iterable(include) else list(include)
-    )
+    items = as_items(include)
     known = names() if items else {}
     if "." in items and "." not in known:
         return [term for term in known.values() if not isinstance(term, str)]

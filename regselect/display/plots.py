@@ -52,7 +52,9 @@ class _Along:
             x = columns["penalty"]
             inside = x[(x > 0) & (x < np.inf)]
             x = np.clip(x, inside.min() / 3, inside.max() * 3) if len(inside) else np.ones(len(x))
-            variant = f" ({method.variant} = {columns[method.variant][result.row]:g})" if method.variant else ""
+            variant = (
+                f" ({method.variant} = {columns[method.variant][result.row]:g})" if method.variant in columns else ""
+            )
             return cls(x, rows, method.axis, variant)
         x = (result.reported if method.axis == "step" else columns["model_size"]) * 1.0
         return cls(x, rows[np.argsort(x[rows], kind="stable")], method.axis)

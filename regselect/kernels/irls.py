@@ -7,7 +7,9 @@ stale one adds have cost as much as a new one would. Meanwhile, the last rounds 
 import math
 from typing import Any, NamedTuple
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats
+from .active_set import ActiveSet, active_set, refactor
+from .descent import Descent, descend, shortest_mix
 from .jit import by_state, helper, kernel
 from .lanes import axpy, dot
 from .likelihood import (
@@ -22,10 +24,10 @@ from .likelihood import (
     hessian,
     theta_step,
 )
-from .penalised import ActiveSet, Descent, active_set, descend, miss, refactor, shortest_mix
+from .penalty import Shape, miss, slope, value
 
 MIXED = 5  # rounds
-MOST_ROUNDS = 500
+MOST_ROUNDS = 2000
 # The rows of `Irls.points`, after the last rounds: the best so far, the one to step from, and the last three solutions.
 BEST, MIX, EARLIEST, BEFORE, LAST = range(MIXED, MIXED + 5)
 # `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
@@ -37,9 +39,8 @@ class Irls(NamedTuple):
     points: Floats  # each row is b, the gradient, log theta and the deviance
     misses: Floats
     system: Floats
-    starts: Ints  # of the groups
-    weight: Floats
-    shrink: Floats
+    penalty: Shape
+    tangent: Floats  # scratch for the weights of a lasso that touches a folded penalty
     tolerance: Floats  # by column
     penalties: Floats  # scratch for the solver's arguments
     memory: Floats
@@ -50,11 +51,12 @@ def _renew_factor(solver: ActiveSet, l2: float) -> None:
 
 
 def _renew_curvature(solver: Descent, l2: float) -> None:
-    for g in range(len(solver.weight)):
+    starts = solver.penalty.starts
+    for g in range(len(solver.curvature)):
         solver.curvature[g] = 1e-100
-        for i in range(solver.starts[g], solver.starts[g + 1]):
+        for i in range(starts[g], starts[g + 1]):
             radius = 0.0
-            for j in range(solver.starts[g], solver.starts[g + 1]):
+            for j in range(starts[g], starts[g + 1]):
                 radius += abs(solver.G[i, j])
             solver.curvature[g] = max(solver.curvature[g], radius)
 
@@ -72,7 +74,12 @@ def _recentre(G: Floats, c: Floats, point: Floats, b: Floats, gradient: Floats) 
             axpy(point[j] - b[j], G, j * m, gradient, 0, m)
 
 
-def _solve_active(solver: ActiveSet, point: Floats, penalties: Floats, out: Floats) -> bool:
+def _solve_active(solver: ActiveSet, w: Irls, is_plain: bool, out: Floats) -> bool:
+    point, penalties, p = w.points[MIX], w.penalties, solver.penalty
+    if is_plain and p.reach < math.inf:  # the lasso that touches it from above is convex, so its step leads downhill
+        for j in range(len(w.tangent)):
+            w.tangent[j] = slope(p, j, abs(point[j]), penalties[1]) / penalties[1] if penalties[1] else 0.0
+        solver = ActiveSet(Shape(p.starts, w.tangent, p.shrink, p.low, p.high, 0.0, math.inf), *solver[1:])
     _recentre(solver.G, solver.c, point, solver.b, solver.gradient)
     m = len(solver.c)
     for j in range(m):  # columns are first admitted by the point's own gradient, as if it lay one step ahead
@@ -80,8 +87,8 @@ def _solve_active(solver: ActiveSet, point: Floats, penalties: Floats, out: Floa
     return active_set(solver, penalties[:2], penalties[2:], out, out[:0]) == 1
 
 
-def _solve_groups(solver: Descent, point: Floats, penalties: Floats, out: Floats) -> bool:
-    m, now = len(solver.c), solver.points[0]
+def _solve_groups(solver: Descent, w: Irls, is_plain: bool, out: Floats) -> bool:
+    point, penalties, m, now = w.points[MIX], w.penalties, len(solver.c), solver.points[0]
     _recentre(solver.G, solver.c, point, now, now[m:])
     for row in range(3):
         for j in range(2 * m):
@@ -109,11 +116,7 @@ def visit(s: Glm, point: Floats, m: int) -> None:
 
 @helper
 def _objective(w: Irls, point: Floats, l1: float, l2: float) -> float:
-    value = 0.5 * point[len(point) - 1]
-    for g in range(len(w.weight)):
-        square = dot(point, w.starts[g], point, w.starts[g], w.starts[g + 1] - w.starts[g])
-        value += l1 * w.weight[g] * math.sqrt(square) + 0.5 * l2 * w.shrink[g] * square
-    return value
+    return 0.5 * point[len(point) - 1] + value(w.penalty, point, l1, l2)
 
 
 @helper
@@ -121,26 +124,25 @@ def _worst(s: Glm, w: Irls, point: Floats, l1: float, l2: float) -> float:
     """The largest miss of the optimality conditions, in tolerances."""
     worst = abs(theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE]) * s.at[THETA_GRADIENT])
     worst, gradient = math.sqrt(worst / (1e-5 * s.floor)), point[len(w.tolerance) :]
-    for g in range(len(w.weight)):
-        own = miss(point, gradient, w.starts[g], w.starts[g + 1], l1 * w.weight[g], l2 * w.shrink[g])
-        worst = max(worst, own / w.tolerance[w.starts[g]])
+    for g in range(len(w.penalty.weight)):
+        worst = max(worst, miss(w.penalty, g, point, gradient, l1, l2) / w.tolerance[w.penalty.starts[g]])
     return worst
 
 
 @helper
 def _mix(w: Irls, count: int, l1: float, l2: float) -> None:
     """Set the point MIX to the mix of the last rounds that misses least on the best point's active columns."""
-    P, m = w.points, len(w.tolerance)
-    for g in range(len(w.weight)):
-        first, stop = w.starts[g], w.starts[g + 1]
+    P, m, p = w.points, len(w.tolerance), w.penalty
+    for g in range(len(p.weight)):
+        first, stop = p.starts[g], p.starts[g + 1]
         norm = math.sqrt(dot(P[BEST], first, P[BEST], first, stop - first))
-        for j in range(first, stop):
-            for i in range(count):
-                turned = P[i, j] / norm - (P[BEST, j] / norm) * (
-                    dot(P[i], first, P[BEST], first, stop - first) / norm / norm - 1.0
-                )
-                pull = l1 * w.weight[g] * turned + l2 * w.shrink[g] * P[i, j]
-                w.misses[i, j] = (P[i, m + j] - pull) / w.tolerance[j] if norm else 0.0
+        is_active = norm > 0.0 and p.low[g] < P[BEST, first] < p.high[g]
+        for i in range(count):
+            along = dot(P[i], first, P[BEST], first, stop - first) / norm
+            for j in range(first, stop):  # the direction of the point's group, to first order about the best's
+                turned = (P[i, j] + P[BEST, j] * (1.0 - along / norm)) / norm
+                pull = slope(p, g, along, l1) * turned + l2 * p.shrink[g] * P[i, j]
+                w.misses[i, j] = (P[i, m + j] - pull) / w.tolerance[j] if is_active else 0.0
     for i in range(count):
         for j in range(count):
             w.system[i, j] = dot(w.misses, i * m, w.misses, j * m, m)
@@ -198,7 +200,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
                     solver.tolerance[j] = w.tolerance[j] * max(0.3, 1e-3 * worst)
                 w.penalties[0], w.penalties[1], w.penalties[2] = 2.0 * now + 1.0, now, ridge
                 s.at[LOG_THETA] += theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE])
-                if not _solve(solver, P[MIX], w.penalties, s.vectors[B : B + 1]):
+                if not _solve(solver, w, is_plain, s.vectors[B : B + 1]):
                     return row, STALLED
             is_resumed, point, best = False, P[count % MIXED], _objective(w, P[BEST], now, ridge)
             for j in range(m):  # the solver's answer is only so exact
@@ -218,7 +220,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             memory[WASTED] += round_cost * max(0.0, 1.0 + math.log10(max(worst, 1.0) / earlier) / 2.0) * (worst > 1.0)
             if share < 1.0 or memory[ROUNDS] > 30:
                 memory[WASTED] = math.inf
-            is_plain = memory[WASTED] == math.inf
+            is_plain = share < 1.0 or (memory[ROUNDS] > 30 and w.penalty.reach == math.inf)
             if is_plain or count < 2:
                 _copy(point, P[MIX])
                 count = 0 if is_plain else count

@@ -17,11 +17,11 @@ from .terms import Terms
 class Standardised:
     """X and y with the intercept and the included terms projected out, and X'X a covariance matrix.
 
-    X has the columns outside the included terms, standardised unless asked otherwise. y is divided by its
-    standard deviation, `y_scale`. So the penalised objective is |y - Xb|^2 / 2 + penalty.
+    X has the columns outside the included terms, standardised unless asked otherwise, and then times any
+    `stretch`. y is divided by its standard deviation, `y_scale`. So the objective is |y - Xb|^2 / 2 + penalty.
     """
 
-    def __init__(self, moments: Moments, terms: Terms, standardize: bool) -> None:
+    def __init__(self, moments: Moments, terms: Terms, standardize: bool, stretch: Floats | None = None) -> None:
         self.moments = weakref.proxy(moments)  # the moments' memo holds this object
         self.wide = moments.wide
         self.free = terms.columns(~terms.forced)
@@ -31,6 +31,8 @@ class Standardised:
         spread = norms[self.free] / root_weight
         self.divisor = norms[self.free] if standardize else np.where(spread < np.inf, root_weight, np.inf)
         self.unit = np.where(spread < np.inf, 1.0 if standardize else spread, 1.0)  # each column's norm
+        if stretch is not None:
+            self.divisor, self.unit = self.divisor / stretch, self.unit * stretch
         self.to_slopes = self.y_scale * root_weight / self.divisor
         self.included = np.empty(0, dtype=np.int64)
         if terms.forced.any():
@@ -46,10 +48,10 @@ class Standardised:
         self.spectra: list[Spectrum] = []
 
     @staticmethod
-    def of(moments: Moments, terms: Terms, standardize: bool) -> "Standardised":
-        key = (terms.forced.tobytes(), standardize)
+    def of(moments: Moments, terms: Terms, standardize: bool, stretch: Floats | None = None) -> "Standardised":
+        key = (terms.forced.tobytes(), standardize, None if stretch is None else stretch.tobytes())
         if key not in moments.memo:
-            moments.memo[key] = Standardised(moments, terms, standardize)
+            moments.memo[key] = Standardised(moments, terms, standardize, stretch)
         return moments.memo[key]
 
     @lazy

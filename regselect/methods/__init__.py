@@ -2,7 +2,7 @@
 
 # ruff: noqa: I001
 from .subset import best, stepwise, average
-from .penalised import ridge, lasso, group
+from .penalised import ridge, lasso, group, adaptive, folded
 from . import components
 from .base import METHODS, Method, SearchPlan
 from .path import Path, Shortfall

@@ -1,6 +1,7 @@
 """What every method is given, and what it must provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -54,13 +55,17 @@ class Method(ABC):
         """The model to report for the chosen row."""
         return problem.report(path.only(row))
 
-    def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:
+    def unpenalised(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Ints:
         """The columns of a row whose slopes nothing holds back."""
         return terms.columns(path.members_of(row, terms) if self.subsets else terms.forced)
 
     @classmethod
     def option_names(cls) -> list[str]:
         return [option.name for option in fields(cls)]
+
+    def for_terms(self, resolve: Callable[[str, str], list[str]]) -> tuple[Self, list[str]]:
+        """The method with the terms in its options as resolve(option, text) names them, and those that it includes."""
+        return self, []
 
     def implied_criterion(self, given: Any) -> Any:
         """The user's criterion, or one that the method's own options call for."""

@@ -30,6 +30,7 @@ class Path(Fits):
     stops: Bools | None = None  # the rows at which the method's own rule would end the search
     penalty: Floats | None = None
     variant: Floats | None = None  # a second tuning value, which the method names
+    variants_apart: bool = False  # whether penalties mean so much else in each that only a variant's own compare
     proven: Bools | None = None
     bound: Floats | None = None  # of a search cut short: a loss that no model of the row's size can beat
     shortfall: Shortfall | None = None

@@ -75,17 +75,17 @@ class Regression:
         step = correction[self.first :] / self.scale
         return slopes + step, intercept + float(correction[: self.first].sum() - self.moments.mean[self.columns] @ step)
 
-    def fit_regularized(self, l1: float, l2: float, start: Floats) -> Floats:
-        """The slopes that minimise half the mean squared residual + l1 sum |b| + l2 sum b^2 / 2.
+    def fit_regularized(self, l1: float, l2: float, start: Floats, factors: Floats) -> Floats:
+        """The slopes that minimise half the mean squared residual + sum factor (l1 |b| + l2 b^2 / 2).
 
         From a cold start, statsmodels freezes a coefficient once it is zero, and calls that converged.
         """
         alpha = (l1 + l2) * (1.0 if self.raw is not None else self.moments.weight / len(self.model.exog))
-        if l2 and not l1:  # it solves ridge directly, and with a centred response the constant stays at zero
+        if l2 and not l1 and (factors == 1).all():  # it solves this directly, and the constant stays at zero
             return self.model.fit_regularized(alpha=float(alpha), L1_wt=0).params[self.first :]
         results = self.model.fit_regularized(
-            alpha=np.append(np.zeros(self.first), np.full(len(start), alpha)),
-            L1_wt=l1 / (l1 + l2) if l2 else 1.0,
+            alpha=np.append(np.zeros(self.first), alpha * factors),
+            L1_wt=max(l1 / (l1 + l2), 1e-300) if l2 else 1.0,  # at 0, it misreads factors on wide data
             start_params=np.append(np.zeros(self.first), start),
             cnvrg_tol=1e-7 * (np.linalg.norm(start) + self.model.wendog.std()),
             zero_tol=0.0,

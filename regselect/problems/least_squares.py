@@ -105,18 +105,32 @@ class LeastSquares(Problem):
         model = self._model(columns, slopes, rss, llf)
         return replace(model, covariance_root=root, intercept=intercept if self.intercept else None)
 
-    def fit_regularized(self, scaled: Standardised, start: Floats, l1: float, l2: float) -> Model:
-        """The elastic-net fit of the standardised problem, on the columns where `start` is not zero."""
-        used = np.flatnonzero(start)
+    def fit_regularized(
+        self, scaled: Standardised, start: Floats, held: Bools | None, factors: Floats, l1: float, l2: float
+    ) -> Model:
+        """The elastic-net fit of the standardised problem, on the columns where `start` is not zero.
+
+        Those that are `held` stay as they start. None says that no column has bounds.
+        """
+        used, b = np.flatnonzero(start), start * scaled.y_scale
         used = used[np.argsort(-scaled.unit[used], kind="stable")]  # large columns first keeps small ones accurate
-        columns = np.append(scaled.free[used], scaled.included)
-        regression = Regression(self.sample, columns, self.intercept, lambda Z: scaled.recode(Z, used), rescale=False)
-        b: Floats = np.zeros(scaled.m)
-        b[used] = regression.fit_regularized(l1 * scaled.y_scale, l2, start[used] * scaled.y_scale)
-        if l2 and not l1:  # statsmodels divides rounding errors by the penalty, where X has no extent
+        is_still = np.zeros(len(used), dtype=bool) if held is None else held[used]
+
+        def recode(Z: Floats) -> Floats:
+            Z = scaled.recode(Z, used)
+            if is_still.any():
+                Z[:, -1] -= Z[:, :-1] @ (b[used] * is_still)
+                Z = Z[:, np.append(~is_still, True)]
+            return Z
+
+        columns, moving = np.append(scaled.free[used], scaled.included), used[~is_still]
+        regression = Regression(self.sample, columns, self.intercept, recode, rescale=False)
+        if len(moving):
+            b[moving] = regression.fit_regularized(l1 * scaled.y_scale, l2, b[moving], factors[moving])
+        if l2 and not l1 and held is None:  # statsmodels divides rounding errors by the penalty, where X has no extent
             b = scaled.spectrum().project(b)
         columns, slopes = scaled.restore(np.flatnonzero(b), b[None, b != 0] / scaled.y_scale)
-        return self._model(columns, slopes[0], *regression.evaluate(b[used]))
+        return self._model(columns, slopes[0], *regression.evaluate(b[moving]))
 
     def report(self, fits: Fits) -> Model:
         columns, slopes = fits.slopes(0)

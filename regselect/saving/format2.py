@@ -17,6 +17,6 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
         | {"theta": None, "pearson": math.nan, "mixture": None},
         "path": path
         | {"loss": path["rss"], "loss_bound": path["rss_bound"], "nuisance": np.empty((len(path["coefs"]), 0))}
-        | {"average": average and average | {"weights": path["details"]["weight"]}},
+        | {"variants_apart": False, "average": average and average | {"weights": path["details"]["weight"]}},
         "rows": old["rows"] and old["rows"] | {"trials": None},
     }

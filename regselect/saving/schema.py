@@ -37,7 +37,7 @@ _KEYS = {
     Criteria: "tss exact_fit_rss=floor log_weights sigma2",
     LikelihoodCriteria: "null_loss=tss exact_fit_loss=floor log_weights sigma2 llf_at_zero=ceiling counted uncounted",
     Path: "columns coefs model_size=size df position loss nuisance terms=members runner_up stops "
-    "penalty second_tuning_value=variant proven loss_bound=bound proof_seconds details",
+    "penalty second_tuning_value=variant variants_apart proven loss_bound=bound proof_seconds details",
     Shortfall: "chosen_is_proven",
     Average: "slopes bse=errors importance weights",
     Validation: "cv=mean cv_se=error closed_form folds_cut_short=cut_short",

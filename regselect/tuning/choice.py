@@ -55,6 +55,8 @@ class Choice:
             name = self.criterion if self.criterion in CRITERIA else "rss"
             scores, margin = criteria.scores(str(name), path.loss, path.df)[rows], 0.0
         close = rows[scores <= np.nanmin(scores) * (1 + TIE) + margin]
+        if path.variants_apart and path.variant is not None:
+            close = close[path.variant[close] == path.variant[rows[np.nanargmin(scores)]]]
         return int(close[0] if path.members is None else close[np.argmin(path.size[close])])
 
 

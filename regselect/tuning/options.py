@@ -21,6 +21,7 @@ SHARED = (
 _METHOD_SYNONYMS = {"exhaustive": "best", "both": "hybrid", "stepwise": "hybrid", "seqrep": "hybrid", "plsr": "pls"}
 _OPTION_SYNONYMS = {
     **dict.fromkeys(("nvmax", "ncomp", "n_components"), "max_size"),
+    **dict.fromkeys(("lower_limits", "upper_limits", "positive"), "bounds"),
     **dict.fromkeys(("nfolds", "foldid"), "cv"),
     **{"force_in": "include", "direction": "method", "scale": "standardize", "random_state": "seed"},
     **{"alpha": "penalty (or, for glmnet's alpha, l1_ratio)", "lambda": "penalty", "sample_weight": "weights"},

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Bools, Floats, Ints, lazy
 from ..data import Dataset, Design, Rows, Splits
+from ..design import as_items
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method
@@ -23,8 +24,9 @@ Running = tuple[int | None, bool | None]  # n_jobs and progress
 def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Procedure, Terms]:
     """The procedure for these rows, and the terms that it chooses among."""
     check_family(procedure, dataset.design.encoding.family)
-    terms = dataset.terms(include, procedure.method.subsets, procedure.method.split_factors)
-    return procedure.for_rows(terms, sum(dataset.report.kept)), terms
+    method, unpenalised = procedure.method.for_terms(dataset.term_names)
+    terms = dataset.terms([*as_items(include), *unpenalised], method.subsets, method.split_factors)
+    return replace(procedure, method=method).for_rows(terms, sum(dataset.report.kept)), terms
 
 
 def problem_of(design: Design, purpose: str) -> Problem:
@@ -58,7 +60,9 @@ def select_and_fit(
     if not problem.is_quadratic:
         assert path.loss is not None
         unbounded = problem.unbounded(
-            model.columns if model.mixture else procedure.method.unpenalised(terms, path, outcome.row)
+            model.columns
+            if model.mixture
+            else procedure.method.unpenalised(problem, terms, outcome.plan, path, outcome.row)
         )
         if "deviance" not in path.details:
             outcome = replace(

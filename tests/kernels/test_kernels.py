@@ -86,7 +86,7 @@ def test_the_kernels_and_newtons_method_honour_the_same_weights(widths):
         Z[:, first:stop] = np.linalg.qr(Z[:, first:stop])[0]
     moments, free = Moments.of_rows(Z, None, np.arange(50), False), np.zeros(9, dtype=bool)
     scaled = Standardised(moments, Terms([""] * 9, np.arange(10), np.empty((0, 2), int), free, False), True)
-    penalty = Penalty(starts, np.linspace(0.3, 3, len(widths)), np.ones(len(widths)))
+    penalty = Penalty.on_groups(starts, np.linspace(0.3, 3, len(widths)))
     solution, b = solver.solve(scaled, penalty, np.array([0.2, 0.05]), np.zeros(2)), np.zeros(9)
     b[solution.used] = solution.coefs[-1]
     close(b, newton(scaled.X, scaled.y, penalty, 0.05, 0.0, np.zeros(9), np.full(9, 1e-12)), 1e-7, 1e-9)

@@ -74,8 +74,8 @@ def test_whole_paths_meet_the_optimality_conditions(seed, l1_ratio):
 def test_the_solver_of_last_resort_gives_the_same_path(monkeypatch, method, n):
     frame, options = mixed(1, n), {"penalty": [1, 0.3, 0.1, 0.03], "cv": 3}
     expected = select("y ~ .^2", frame, method, **options)
-    monkeypatch.setattr(solver.kernel, "active_set", lambda *args: 0)
-    monkeypatch.setattr(solver.kernel, "descend", lambda *args: 0)
+    monkeypatch.setattr(solver, "active_set", lambda *args: 0)
+    monkeypatch.setattr(solver, "descend", lambda *args: 0)
     close(select("y ~ .^2", frame, method, **options).path["rss"], expected.path["rss"], 1e-6)
 
 

@@ -1,24 +1,28 @@
 """What the penalised methods share: their grid of penalties, and its two conventions."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...arrays import Floats, Ints
+from ...arrays import Bools, Floats, Ints
 from ...errors import SelectionError, check_choice
 from ...linalg import Standardised, Terms
 from ...models.model import Fits, Model
 from ...problems import LeastSquares, Likelihood, Problem
 from ..base import Method, SearchPlan
 from ..path import Path
+from .by_term import EVERY_TERM, by_term, read_bounds, read_factors, renamed
 from .confirm import confirm_likelihood, confirm_squares
 from .irls import Reweighted
+from .penalty import Penalty
 from .solver import Solution
 
 GRID_POINTS = 100
 MOST_PENALTIES = 10_000
+OPEN = (-np.inf, np.inf)
 
 Scaled = Standardised | Reweighted
 
@@ -42,12 +46,28 @@ def read_penalties(penalty: Any) -> tuple[float, ...]:
 class Penalised(Method):
     axis = "penalty"
     textbook_rows: ClassVar[int] = 2  # the textbook's lambda is this times n alpha
+    depths: ClassVar[tuple[float, float]] = (1e-4, 1e-2)  # of the default grid, on tall and on wide data
     penalty: Any = None
+    penalty_factor: Any = None
+    bounds = None  # a method may make this an option of its own
 
     def __post_init__(self) -> None:
         if self.penalty is not None:
             object.__setattr__(self, "penalty", read_penalties(self.penalty))
+        if self.penalty_factor is not None:
+            object.__setattr__(self, "penalty_factor", read_factors(self.penalty_factor))
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", read_bounds(self.bounds))
         check_choice("standardize", self.standardize, (True, False))
+
+    def for_terms(self, resolve: Callable[[str, str], list[str]]) -> tuple[Self, list[str]]:
+        given = [name for name in ("penalty_factor", "bounds") if getattr(self, name) is not None]
+        method = (
+            replace(self, **{name: renamed(getattr(self, name), name, resolve) for name in given}) if given else self
+        )
+        factors = method.penalty_factor or {}
+        every = resolve("penalty_factor", EVERY_TERM) if factors.get(EVERY_TERM) == 0 else []
+        return method, [name for name in [*factors, *every] if name != EVERY_TERM and not factors.get(name)]
 
     @property
     def candidates(self) -> int:
@@ -74,17 +94,53 @@ class Penalised(Method):
         """The first and last alpha of the default grid."""
 
     @abstractmethod
-    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         """The path at falling alphas, with each row's `position` among them."""
 
-    def scaled(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Scaled:
-        if isinstance(problem, Likelihood):
-            return Reweighted(problem, terms, self.standardize, plan.in_fold, tight=self.penalty is not None)
-        return Standardised.of(problem.moments, terms, self.standardize)
+    def stretch(self, terms: Terms, projected: Terms) -> Floats | None:
+        """What multiplies each standardised column that is not projected out."""
+        return None
 
-    def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:
+    def scaled(self, problem: Problem, terms: Terms, plan: SearchPlan, is_bounded: bool = True) -> Scaled:
+        """Included terms are projected out, but for those with bounds, which the solver must see."""
+        projected = terms
+        if is_bounded and self.bounds and terms.forced.any():
+            projected = replace(terms, forced=terms.forced & self._are_open(terms))
+        columns = Standardised.of(problem.moments, projected, self.standardize, self.stretch(terms, projected))
+        if isinstance(problem, Likelihood):
+            return Reweighted(problem, projected, columns, plan.in_fold, self.is_tight(plan))
+        return columns
+
+    def is_tight(self, plan: SearchPlan) -> bool:
+        """Whether a likelihood is solved to the last digits however large it is."""
+        return self.penalty is not None
+
+    def factors(self, terms: Terms) -> Floats:
+        """Of each term's penalty."""
+        return by_term(self.penalty_factor, terms, 1.0) * ~terms.forced
+
+    def penalty_on(self, scaled: Scaled, terms: Terms) -> Penalty:
+        """The penalty on single columns, in the standardised problem's units."""
+        penalty = Penalty.on_groups(np.arange(scaled.m + 1), self.factors(terms).repeat(terms.widths)[scaled.free])
+        if not self.bounds:
+            return penalty
+        ends = by_term(self.bounds, terms, OPEN).repeat(terms.widths, axis=0)[scaled.free].T
+        ends = np.ascontiguousarray(ends / np.where(scaled.to_slopes > 0, scaled.to_slopes, 1.0))
+        return replace(penalty, low=ends[0], high=ends[1])
+
+    def _are_open(self, terms: Terms) -> Bools:
+        return np.logical_and(*np.isinf(by_term(self.bounds, terms, OPEN)).T)
+
+    def _within_bounds(self, terms: Terms, columns: Ints, slopes: Floats) -> Floats:
+        """A change of units can leave a slope one rounding error outside."""
+        if not self.bounds:
+            return slopes
+        return np.clip(slopes, *by_term(self.bounds, terms, OPEN).repeat(terms.widths, axis=0)[columns].T)
+
+    def unpenalised(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Ints:
         assert path.penalty is not None
-        return terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
+        columns = terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
+        return np.intersect1d(columns, terms.columns(self._are_open(terms)))
 
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
         scaled = self.scaled(problem, terms, plan)
@@ -92,24 +148,39 @@ class Penalised(Method):
         if grid is None and self.penalty is not None:
             grid = np.array(self.penalty)
         elif grid is None:
-            first, last = self.span(scaled, terms)
-            grid = unit * first * (last / first) ** np.linspace(0, 1, GRID_POINTS) if first else np.zeros(1)
-        path = self.solve(scaled, terms, grid / unit, plan)
-        return replace(path, penalty=np.repeat(grid, len(path) // len(grid)))
+            grid = unit * self.default_grid(problem, scaled, terms, plan)
+        path = self.solve(problem, scaled, terms, grid / unit, plan)
+        coefs = self._within_bounds(terms, path.columns, path.coefs)
+        return replace(path, coefs=coefs, penalty=np.repeat(grid, len(path) // len(grid)))
+
+    def sparse_span(self, penalty: Penalty, xy: Floats, scaled: Scaled) -> tuple[float, float]:
+        """From the alpha that empties the model. Less far down, if the unpenalised fit would interpolate."""
+        top = penalty.threshold(xy) * scaled.y_scale
+        return top, top * self.depths[scaled.wide]
+
+    def default_grid(self, problem: Problem, scaled: Scaled, terms: Terms, plan: SearchPlan) -> Floats:
+        """Of alphas."""
+        if scaled.m > len(terms.columns(~terms.forced)):  # it starts where the included terms alone would do
+            scaled = self.scaled(problem, terms, plan, is_bounded=False)
+        first, last = self.span(scaled, terms)
+        return first * (last / first) ** np.linspace(0, 1, GRID_POINTS) if first else np.zeros(1)
 
     def confirmed(
         self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int, l1_ratio: float
     ) -> Model:
-        """An elastic-net row as statsmodels fits it, checked against the optimality conditions of all the columns."""
+        """A row as statsmodels fits it, checked against the optimality conditions of all the columns."""
         assert path.penalty is not None
-        if not np.isin(path.slopes(row)[0], terms.columns(~terms.forced)).any():
-            return problem.report(path.only(row))
+        fit, alpha = path.only(row), path.penalty[[row]] / self.unit(plan.n, plan.criteria.convention)
+        if not np.isin(fit.columns, terms.columns(~terms.forced)).any():
+            return problem.report(fit)
         scaled = self.scaled(problem, terms, plan)
-        l1, l2 = split_penalty(path.penalty[[row]] / self.unit(plan.n, plan.criteria.convention), l1_ratio, scaled)
+        penalty, (l1, l2) = self.penalty_on(scaled, terms), split_penalty(alpha, l1_ratio, scaled)
         if isinstance(scaled, Reweighted):
-            return confirm_likelihood(scaled, path.only(row), l1[0], l2[0])
-        assert isinstance(problem, LeastSquares)
-        return confirm_squares(problem, scaled, path.only(row), l1[0], l2[0], is_ridge=not l1_ratio)
+            model = confirm_likelihood(scaled, penalty, fit, l1[0], l2[0])
+        else:
+            assert isinstance(problem, LeastSquares)
+            model = confirm_squares(problem, scaled, penalty, fit, l1[0], l2[0], is_ridge=not l1_ratio)
+        return replace(model, slopes=self._within_bounds(terms, model.columns, model.slopes))
 
     def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
         grid = self._better_grid(path, row, plan)
@@ -133,20 +204,16 @@ class Penalised(Method):
         if penalties[row] == grid[0] < np.inf and self.dense:
             return np.append(np.inf, grid)
         if penalties[row] == grid[-1] > 0 and path.size[-1] <= (plan.max_size or np.inf):
-            earlier = loss[np.argmax(penalties == grid[-6])]
-            if earlier - loss[-1] > 1e-7 * loss[-1] + 1e-12 * plan.criteria.tss:
+            earlier = loss[row - 5 * (len(path) // len(grid))]
+            if earlier - loss[row] > 1e-7 * loss[row] + 1e-12 * plan.criteria.tss:
                 return np.append(grid, grid[-1] * np.geomspace(1, 0.01, 26)[1:])
         return None
 
 
 def split_penalty(alphas: Floats, l1_ratio: float, scaled: Scaled) -> tuple[Floats, Floats]:
     """The l1 and l2 penalties of the standardised problem."""
-    return alphas * (l1_ratio / scaled.y_scale), np.minimum(alphas, 1e300) * (1 - l1_ratio)
-
-
-def sparse_span(top: float, scaled: Scaled) -> tuple[float, float]:
-    """From the penalty that empties the model, down four decades; two, if least squares would interpolate."""
-    return top, top * (1e-2 if scaled.wide else 1e-4)
+    alphas = np.minimum(alphas, 1e280)
+    return alphas * (l1_ratio / scaled.y_scale), alphas * (1 - l1_ratio)
 
 
 def geometry(scaled: Scaled) -> Standardised:

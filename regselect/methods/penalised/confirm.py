@@ -1,4 +1,7 @@
-"""The chosen elastic-net model as statsmodels fits it, checked against the optimality conditions of all the columns."""
+"""The chosen model as statsmodels fits it, checked against the optimality conditions of all the columns.
+
+Slopes at their bounds are held there, and a folded penalty is the lasso that touches it at the solution.
+"""
 
 import math
 
@@ -15,35 +18,41 @@ from .irls import Reweighted
 from .penalty import Penalty
 
 
-def _check(b: Floats, gradient: Floats, l1: float, l2: float, tolerance: Floats) -> None:
-    if not np.all(Penalty.lasso(len(b)).violations(b, gradient, l1, l2) <= tolerance):
+def _check(penalty: Penalty, b: Floats, gradient: Floats, l1: float, l2: float, tolerance: Floats) -> None:
+    b = penalty.clipped(np.where(penalty.is_at_bound(b), b * (1 + 1e-9), b))
+    if not np.all(penalty.violations(b, gradient, l1, l2) <= tolerance):
         raise not_converged()
 
 
 def confirm_squares(
-    problem: LeastSquares, scaled: Standardised, fit: Fits, l1: float, l2: float, is_ridge: bool
+    problem: LeastSquares, scaled: Standardised, penalty: Penalty, fit: Fits, l1: float, l2: float, is_ridge: bool
 ) -> Model:
     if is_ridge:  # statsmodels' ridge divides by zero at a penalty of zero
         l2 = max(l2, 1e-11 * scaled.spectrum().values[-1])
-    model = problem.fit_regularized(scaled, scaled.solution(*fit.slopes(0)), l1, l2)
+    start = scaled.solution(*fit.slopes(0))
+    held = penalty.is_at_bound(start) if penalty.is_bounded else None
+    model = problem.fit_regularized(scaled, start, held, penalty.tangent(start, l1).weight, l1, l2)
     b = scaled.solution(model.columns, model.slopes)
-    _check(b, (scaled.y - scaled.X @ b) @ scaled.X, l1, l2, 1e-7 * scaled.unit * (1 + np.abs(b) @ scaled.unit))
+    _check(penalty, b, (scaled.y - scaled.X @ b) @ scaled.X, l1, l2, 1e-7 * scaled.unit * (1 + np.abs(b) @ scaled.unit))
     return model
 
 
-def confirm_likelihood(scaled: Reweighted, fit: Fits, l1: float, l2: float) -> Model:
+def confirm_likelihood(scaled: Reweighted, penalty: Penalty, fit: Fits, l1: float, l2: float) -> Model:
     """Beyond so many numbers that statsmodels would take longer than the search, it takes the last IRLS step."""
     problem, (b, base), n = scaled.problem, scaled.solution(fit), scaled.response.n
-    used, theta = np.flatnonzero(b), math.exp(base[-1])
-    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + used), :n].T.astype(float, copy=False)
-    start, factors = np.append(base[:-1], b[used]), np.arange(X.shape[1]) >= scaled.base
+    used, moving, theta = np.flatnonzero(b), np.flatnonzero(b * ~penalty.is_at_bound(b)), math.exp(base[-1])
+    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + moving), :n].T.astype(float, copy=False)
+    start, held = np.append(base[:-1], b[moving]), np.setdiff1d(used, moving)
+    factors = np.append(np.zeros(scaled.base), penalty.tangent(b, l1).weight[moving])
     if X.size <= MOST_NUMBERS or not l1:
         law = problem.distribution(theta if problem.family.name == "negative_binomial" else None)
-        model = law.model(X, n / scaled.response.weight)
+        law.offset = law.offset + scaled.linear(held, b[held], 0 * base)
+        model = law.model(X, n / scaled.response.weight) if X.size else None
     else:
-        residuals, weights = problem.derivatives(X @ start, theta)
+        residuals, weights = problem.derivatives(scaled.linear(used, b[used], base), theta)
         model = gaussian_model(X, weights / scaled.response.weight, residuals / scaled.response.weight, start)
-    base[:-1], b[used] = np.split(fit_regularized(model, start, factors, l1, l2), [scaled.base])
-    gradient = scaled.gradient(problem.derivatives(scaled.linear(used, b[used], base), theta)[0])
-    _check(b, gradient, l1, l2, (100 * scaled.tolerance * scaled.unit)[scaled.base :])
+    if model is not None:
+        base[:-1], b[moving] = np.split(fit_regularized(model, start, factors, l1, l2), [scaled.base])
+    tolerance = 100 * scaled.tolerance * scaled.unit[scaled.base :]
+    _check(penalty, b, scaled.gradient_at(used, b[used], base), l1, l2, tolerance)
     return problem.report(scaled.fits(used, b[None, used], base[None, :]))

@@ -7,9 +7,10 @@ from scipy import sparse
 
 from ...arrays import Floats, Ints, lazy
 from ...linalg import Standardised, Terms
+from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Penalised, Scaled, geometry, sparse_path, sparse_span
+from .base import Penalised, Scaled, geometry, sparse_path
 from .irls import Reweighted
 from .penalty import Penalty
 from .solver import Solution, solve
@@ -21,7 +22,7 @@ class _Whitened:
     So the penalty is on the size of a term's contribution to the fit, whatever its coding.
     """
 
-    def __init__(self, scaled: Standardised, terms: Terms) -> None:
+    def __init__(self, scaled: Standardised, terms: Terms, factors: Floats) -> None:
         self.scaled, self.wide = scaled, scaled.wide
         free = ~terms.forced
         starts = np.append(0, np.cumsum(terms.widths[free]))
@@ -45,8 +46,8 @@ class _Whitened:
         alive = np.diff(matrix.indptr) > 0
         self.matrix = matrix[:, np.flatnonzero(alive)]
         ranks = np.diff(np.append(0, np.cumsum(alive))[starts])
-        self.penalty = Penalty(
-            np.append(0, np.cumsum(ranks[ranks > 0])), np.sqrt(ranks[ranks > 0]), 0.0 * ranks[ranks > 0]
+        self.penalty = Penalty.on_groups(
+            np.append(0, np.cumsum(ranks[ranks > 0])), (factors[free] * np.sqrt(ranks))[ranks > 0]
         )
         self.unit = np.ones(self.matrix.shape[1])
 
@@ -90,13 +91,13 @@ class GroupLasso(Penalised):
     coding_free = True
 
     def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
-        whitened = _Whitened(geometry(scaled), terms)
-        return sparse_span(whitened.penalty.threshold(whitened.matrix.T @ scaled.xy) * scaled.y_scale, scaled)
+        whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
+        return self.sparse_span(whitened.penalty, whitened.matrix.T @ scaled.xy, scaled)
 
-    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
-        whitened = _Whitened(geometry(scaled), terms)
-        problem = scaled.combined(whitened.matrix.T) if isinstance(scaled, Reweighted) else whitened
-        solution = solve(problem, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
+        inner = scaled.combined(whitened.matrix.T) if isinstance(scaled, Reweighted) else whitened
+        solution = solve(inner, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
         back = whitened.matrix[:, solution.used].tocsr()
         used = np.flatnonzero(np.diff(back.indptr))
         return sparse_path(scaled, Solution(used, (back[used] @ solution.coefs.T).T, solution.base))

@@ -36,13 +36,12 @@ class Reweighted:
 
     y_scale = 1.0
 
-    def __init__(self, problem: Likelihood, terms: Terms, standardize: bool, in_fold: bool, tight: bool) -> None:
-        self.problem, self.response, self.terms = problem, problem.response, terms
-        self.geometry = geometry = Standardised.of(problem.moments, terms, standardize)
+    def __init__(self, problem: Likelihood, terms: Terms, geometry: Standardised, in_fold: bool, tight: bool) -> None:
+        self.problem, self.response, self.geometry, self.free = problem, problem.response, geometry, geometry.free
         self.m, self.wide, self.included = geometry.m, geometry.wide, geometry.included
         first, n = int(problem.intercept), problem.sample.n
         self.base, self.scale = first + len(self.included), problem.scale.copy()
-        self.scale[geometry.free] = geometry.to_slopes / geometry.y_scale
+        self.scale[self.free] = self.to_slopes = geometry.to_slopes / geometry.y_scale
         # Rounds wait on memory, and single precision's error is far within the looser tolerance.
         is_large = n * len(self.scale) > LARGE and not tight
         dtype, weights = np.float32 if is_large else np.float64, problem.sample.own(problem.sample.weights)
@@ -60,8 +59,8 @@ class Reweighted:
         self.empty = fitter.fit(np.arange(self.base), cold[0] * np.eye(1, self.base)[0], cold[1])
         residuals, curvature = problem.derivatives(self.empty.coefs @ self.fixed[:, :n], math.exp(self.empty.log_theta))
         self.curvature = float(curvature.sum()) / self.response.weight
-        spread = math.sqrt(np.square(residuals) @ (1 / weights) / self.response.weight)
-        self.tolerance = TOLERANCE * LOOSER[is_large, in_fold] * spread + 1e-13 * self.curvature
+        self.spread = math.sqrt(np.square(residuals) @ (1 / weights) / self.response.weight)
+        self.tolerance = TOLERANCE * LOOSER[is_large, in_fold] * self.spread + 1e-13 * self.curvature
         self.xy = self.gradient(residuals)
 
     def _after_base(self, columns: Floats, dtype: type) -> Floats:
@@ -76,6 +75,9 @@ class Reweighted:
         likelihood.products(self.X, np.arange(self.base, len(self.X)), four.shape[1], four, out)
         return out[0]
 
+    def gradient_at(self, used: Ints, coefs: Floats, base: Floats) -> Floats:
+        return self.gradient(self.problem.derivatives(self.linear(used, coefs, base), math.exp(base[-1]))[0])
+
     def combined(self, weights: Floats) -> Self:
         """The same on combinations of the penalised columns, one for each row of weights."""
         other, rows = copy.copy(self), self.problem.sample
@@ -89,18 +91,18 @@ class Reweighted:
         """The linear predictor of one solution, less the offset."""
         return base[:-1] @ self.fixed[:, : self.response.n] + coefs @ self.X[self.base + used, : self.response.n]
 
-    def weighted(self, used: Ints, coefs: Floats, base: Floats) -> Floats:
-        """At one solution, the `used` columns as weighted least squares sees them, with the base projected out."""
+    def weighted(self, used: Ints, coefs: Floats, base: Floats, columns: Ints) -> Floats:
+        """At one solution, some columns as weighted least squares sees them, with the base projected out."""
         root = np.sqrt(
             self.problem.derivatives(self.linear(used, coefs, base), math.exp(base[-1]))[1] / self.response.weight
         )
         Q = np.linalg.qr((self.fixed[:, : len(root)] * root).T)[0]
-        X = self.X[self.base + used, : len(root)] * root
+        X = self.X[self.base + columns, : len(root)] * root
         return (X - (X @ Q) @ Q.T).T
 
     def fits(self, used: Ints, coefs: Floats, base: Floats) -> Fits:
         """Solutions in the data's units. A row of `base` is the base's coefficients, and log theta."""
-        first, columns = int(self.problem.intercept), self.geometry.free[used]
+        first, columns = int(self.problem.intercept), self.free[used]
         if len(self.included):
             own = (base[:, first:-1] - coefs @ self.overlap[used]) @ self.mixing
             columns, coefs = np.append(columns, self.included), np.hstack([coefs, own])
@@ -117,8 +119,8 @@ class Reweighted:
         b[fit.columns] = fit.coefs[0] / self.scale[fit.columns]
         own = np.empty(0)
         if len(self.included):
-            own = np.linalg.solve(self.mixing.T, b[self.included]) + b[self.geometry.free] @ self.overlap
-        return b[self.geometry.free], np.r_[[centre] * first, own, 0.0 if math.isnan(theta) else math.log(theta)]
+            own = np.linalg.solve(self.mixing.T, b[self.included]) + b[self.free] @ self.overlap
+        return b[self.free], np.r_[[centre] * first, own, 0.0 if math.isnan(theta) else math.log(theta)]
 
     def unshrunk(self, coefs: Floats, used: Ints, base: Floats) -> tuple[Floats, Floats]:
         """The maximum-likelihood fit on each row's active columns."""
@@ -146,7 +148,8 @@ class Irls:
     """
 
     def __init__(self, problem: Reweighted, penalty: Penalty, rows: Ints, earlier: Floats, solved: Floats) -> None:
-        m, self.problem, self.penalty, self.solved = len(rows), problem, penalty, solved
+        m, penalty = len(rows), penalty.times(problem.response.weight)
+        self.problem, self.penalty, self.solved = problem, penalty, solved
         check_memory(24.0 * m * m, f"A penalised fit with {m:,} active columns", "Use a larger penalty or l1_ratio.")
         self.glm = problem.response.state(problem.X, m, factorised=False)
         self.glm.columns[:m], tolerance = rows, problem.tolerance * problem.response.weight * problem.unit[rows]
@@ -157,9 +160,8 @@ class Irls:
             points=np.zeros((kernel.LAST + 1, 2 * m + 2)),
             misses=np.empty((kernel.MIXED, m)),
             system=np.empty((kernel.MIXED, kernel.MIXED + 1)),
-            starts=penalty.starts,
-            weight=penalty.weight,
-            shrink=penalty.shrink,
+            penalty=penalty.shape,
+            tangent=np.empty(m),
             tolerance=tolerance,
             penalties=np.zeros(3),
             memory=np.array([np.inf, 0.0]),
@@ -207,6 +209,14 @@ class Irls:
             solver.c @ vectors[:, real] / np.sqrt(values[real] * size),
         )
         b = self.state.points[kernel.BEST, :m].copy()
-        b = newton(X, y, self.penalty, l1 / size, l2 / size, b, solver.tolerance / size / (1 + np.linalg.norm(b)))
+        b = newton(
+            X,
+            y,
+            self.penalty.tangent(b, l1),
+            l1 / size,
+            l2 / size,
+            b,
+            solver.tolerance / size / (1 + np.linalg.norm(b)),
+        )
         self.glm.vectors[likelihood.B, :m] = b
         self.solver = solver_state(solver.G, solver.c, self.penalty, b, np.empty(m), solver.tolerance)

@@ -12,52 +12,87 @@ from ...models.model import Model
 from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Penalised, Scaled, sparse_path, sparse_span, split_penalty
+from .base import Penalised, Scaled, sparse_path, split_penalty
 from .penalty import Penalty
-from .solver import Solution, solve
-from .traces import traces
+from .solver import Solution, solve, stacked
+from .traces import degrees_of_freedom
+
+
+def _read_shares(name: str, given: Any) -> tuple[float, ...]:
+    """One number from 0 to 1 or several, as distinct values in falling order."""
+    values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    for value in values or [given]:
+        check_number(name, value, 0, 1, closed=True)
+    return tuple(sorted(set(map(float, values)), reverse=True))
 
 
 @dataclass(frozen=True)
 class Sparse(Penalised):
     """A method whose penalty has an l1 part on single columns."""
 
-    standardize: bool = True
-    l1_ratio = 1.0
+    bounds: Any = None
 
     def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
-        return sparse_span(Penalty.lasso(scaled.m).threshold(scaled.xy) * scaled.y_scale / self.l1_ratio, scaled)
+        return self.sparse_span(self.penalty_on(scaled, terms), scaled.xy, scaled)
 
-    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
-        l1, l2 = split_penalty(alphas, self.l1_ratio, scaled)
-        solution = solve(scaled, Penalty.lasso(scaled.m), l1, l2)
-        df = traces(scaled, solution, l2) if self.l1_ratio < 1 and not plan.in_fold else None
-        return sparse_path(scaled, solution, df)
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        penalty, (l1, l2) = self.penalty_on(scaled, terms), split_penalty(alphas, 1.0, scaled)
+        solution = solve(scaled, penalty, l1, l2)
+        return sparse_path(
+            scaled, solution, None if plan.in_fold else degrees_of_freedom(scaled, penalty, solution, l2)
+        )
+
+    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
+        """The row's own optimality conditions are checked, so a method that has others must say so."""
+        return self.confirmed(problem, terms, plan, path, row, 1.0)
 
 
 @register
 @dataclass(frozen=True)
 class Lasso(Sparse):
     name, title = "lasso", "Lasso"
-
-    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
-        return self.confirmed(problem, terms, plan, path, row, 1.0)
+    standardize: bool = True
 
 
 @register
 @dataclass(frozen=True)
 class ElasticNet(Sparse):
-    name, title = "elastic_net", "Elastic net"
-    l1_ratio: float = 0.5
+    name, title, variant = "elastic_net", "Elastic net", "l1_ratio"
+    standardize: bool = True
+    l1_ratio: Any = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("l1_ratio", self.l1_ratio, 0, 1, closed=True)
-        if self.l1_ratio == 0:
-            raise SelectionError('l1_ratio=0 is ridge regression. Use method="ridge".')
+        object.__setattr__(self, "l1_ratio", _read_shares("l1_ratio", self.l1_ratio))
+        if 0 in self.l1_ratio:
+            raise SelectionError('l1_ratio=0 is ridge regression. Use method="ridge", or a small share such as 0.01.')
+
+    @property
+    def candidates(self) -> int:
+        return super().candidates * len(self.l1_ratio)
+
+    def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
+        first, last = super().span(scaled, terms)
+        return first / self.l1_ratio[-1], last / self.l1_ratio[0]
+
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        penalty, splits = self.penalty_on(scaled, terms), [split_penalty(alphas, x, scaled) for x in self.l1_ratio]
+        solutions, l2 = (
+            [solve(scaled, penalty, *split) for split in splits],
+            np.column_stack([x[1] for x in splits]).ravel(),
+        )
+        solution = solutions[0]
+        if len(solutions) > 1:
+            solution = stacked(solutions, scaled.m).take(np.arange(len(l2)).reshape(len(splits), -1).T.ravel())
+        path = sparse_path(
+            scaled, solution, None if plan.in_fold else degrees_of_freedom(scaled, penalty, solution, l2)
+        )
+        return (
+            replace(path, variant=np.tile(self.l1_ratio, len(alphas)), variants_apart=True) if len(splits) > 1 else path
+        )
 
     def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
-        return self.confirmed(problem, terms, plan, path, row, self.l1_ratio)
+        return self.confirmed(problem, terms, plan, path, row, self.l1_ratio[row % len(self.l1_ratio)])
 
 
 @register
@@ -66,31 +101,52 @@ class RelaxedLasso(Sparse):
     """gamma times the lasso, plus 1 - gamma times the unpenalised fit on the lasso's active set."""
 
     name, title, criteria, variant = "relaxed_lasso", "Relaxed lasso", ("cv",), "gamma"
+    standardize: bool = True
     gamma: Any = (0.0, 0.25, 0.5, 0.75, 1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        values = list(self.gamma) if np.iterable(self.gamma) else [self.gamma]
-        for value in values or [self.gamma]:
-            check_number("gamma", value, 0, 1, closed=True)
-        object.__setattr__(self, "gamma", tuple(sorted(set(map(float, values)), reverse=True)))
+        object.__setattr__(self, "gamma", _read_shares("gamma", self.gamma))
 
-    def unpenalised(self, terms: Terms, path: Path, row: int) -> Ints:
-        assert path.variant is not None
-        return path.slopes(row)[0] if path.variant[row] < 1 else super().unpenalised(terms, path, row)
+    def unpenalised(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Ints:
+        assert path.variant is not None and path.penalty is not None
+        return super().unpenalised(
+            problem, terms, plan, replace(path, penalty=np.where(path.variant < 1, 0, path.penalty)), row
+        )
 
     @property
     def candidates(self) -> int:
         return super().candidates * len(self.gamma)
 
-    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
-        solution = solve(scaled, Penalty.lasso(scaled.m), *split_penalty(alphas, 1.0, scaled), relax=True)
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        penalty = self.penalty_on(scaled, terms)
+        solution = solve(scaled, penalty, *split_penalty(alphas, 1.0, scaled), relax=not penalty.is_bounded)
+        if solution.unshrunk is None:
+            both = stacked([solution, *_bounded_refits(scaled, penalty, solution)], scaled.m)
+            solution = replace(both.take(slice(len(alphas))), unshrunk=both.take(slice(len(alphas), None)))
         assert solution.unshrunk is not None
         gamma = np.array(self.gamma)[:, None]
 
         def blend(shrunk: Floats, unshrunk: Floats) -> Floats:
-            return np.vstack(gamma * shrunk[:, None] + (1 - gamma) * unshrunk[:, None])
+            return np.concatenate(gamma * shrunk[:, None] + (1 - gamma) * unshrunk[:, None])
 
         coefs, base = blend(solution.coefs, solution.unshrunk.coefs), blend(solution.base, solution.unshrunk.base)
         path = sparse_path(scaled, Solution(solution.used, coefs, base))
         return replace(path, variant=np.tile(self.gamma, len(alphas)))
+
+    def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
+        return problem.report(path.only(row))
+
+
+def _bounded_refits(scaled: Scaled, penalty: Penalty, solution: Solution) -> list[Solution]:
+    """The unpenalised fit on each row's active set, within the bounds."""
+    refits: list[Solution] = []
+    for row, coefs in enumerate(solution.coefs):
+        if row and np.array_equal(coefs != 0, solution.coefs[row - 1] != 0):
+            refits.append(refits[-1])
+            continue
+        start = solution.take([row])
+        allowed = (start.last(scaled.m) != 0) | (penalty.weight == 0)
+        within = replace(penalty, low=np.where(allowed, penalty.low, 0), high=np.where(allowed, penalty.high, 0))
+        refits.append(solve(scaled, within, np.zeros(1), np.zeros(1), start=start))
+    return refits

@@ -26,15 +26,16 @@ def newton(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floa
         if np.all(miss <= tolerance[firsts] * (1 + np.linalg.norm(b * np.repeat(np.sqrt(squares), penalty.widths)))):
             return b
         before, stride = b, np.minimum(1e3 * 30.0 ** min(attempt, 4), longest) / squares
-        b = _proximal_step(X, y, penalty, l1, l2, b, stride)
+        convex = penalty.tangent(b, l1)
+        b = _proximal_step(X, y, convex, l1, l2, b, stride)
         if attempt > 5:  # between nearly equal columns, each step is a crawl in the same direction
-            b = _carried_on(X, y, penalty, l1, l2, b, b - before)
+            b = _carried_on(X, y, convex, l1, l2, b, b - before)
     raise not_converged()
 
 
 def _carried_on(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, step: Floats) -> Floats:
     """The best of some points further along a step."""
-    points = b + np.append(0, 2.0 ** np.arange(30))[:, None] * step
+    points = penalty.clipped(b + np.append(0, 2.0 ** np.arange(30))[:, None] * step)
     norms = penalty.norms(points)
     values = (
         np.square(y - points @ X.T).sum(axis=1) / 2

@@ -1,7 +1,8 @@
 """Ridge regression: one decomposition serves every penalty."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,16 +10,16 @@ from scipy.linalg import solve_triangular
 from ...arrays import Floats
 from ...data import mean_and_error
 from ...errors import SelectionError
-from ...linalg import Standardised, Terms
+from ...linalg import Terms
 from ...models.model import Model
 from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Penalised, Scaled, geometry, sparse_path
+from .base import Penalised, Scaled, geometry, sparse_path, split_penalty
 from .irls import Reweighted
 from .penalty import Penalty
 from .solver import Solution, solve
-from .traces import traces
+from .traces import degrees_of_freedom
 
 
 @register
@@ -26,7 +27,19 @@ from .traces import traces
 class Ridge(Penalised):
     name, title = "ridge", "Ridge regression"
     textbook_rows, dense = 1, True
+    bounds: Any = None
     standardize: bool = True
+
+    def stretch(self, terms: Terms, projected: Terms) -> Floats | None:
+        """A factor on a column's penalty is a change in its scale, which keeps the closed forms."""
+        if not self.penalty_factor:
+            return None
+        factors = self.factors(terms).repeat(terms.widths)[projected.columns(~projected.forced)]
+        return np.where(factors > 0, factors, 1.0) ** -0.5
+
+    def penalty_on(self, scaled: Scaled, terms: Terms) -> Penalty:
+        penalty = super().penalty_on(scaled, terms)
+        return replace(penalty, weight=np.sign(penalty.weight), shrink=np.sign(penalty.weight))
 
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
         if plan.max_size is not None and plan.max_size < terms.starts[-1]:
@@ -43,13 +56,18 @@ class Ridge(Penalised):
         values = geometry(scaled).spectrum().values * (scaled.curvature if isinstance(scaled, Reweighted) else 1)
         return (1e3 * values[0], 1e-2 * values[-1]) if len(values) else (0.0, 0.0)
 
-    def solve(self, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+    def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
+        def by_solver(problem: Scaled, penalty: Penalty) -> tuple[Solution, Floats | None]:
+            l1, l2 = split_penalty(alphas, 0.0, scaled)
+            found = solve(problem, penalty, l1, l2)
+            return found, None if plan.in_fold else degrees_of_freedom(problem, penalty, found, l2)
+
+        if self.bounds:
+            return sparse_path(scaled, *by_solver(scaled, self.penalty_on(scaled, terms)))
         spectrum, every = geometry(scaled).spectrum(), np.arange(scaled.m)
         if isinstance(scaled, Reweighted):  # the solution lies along the principal axes, which may be far fewer
-            axes, l2 = spectrum.combine(np.eye(len(spectrum.values))), np.minimum(alphas, 1e300)
-            turned = scaled.combined(axes)
-            found = solve(turned, Penalty.lasso(len(axes)), np.zeros(len(l2)), l2)
-            df = None if plan.in_fold else traces(turned, found, l2)
+            axes = spectrum.combine(np.eye(len(spectrum.values)))
+            found, df = by_solver(scaled.combined(axes), Penalty.lasso(len(axes)))
             return sparse_path(scaled, Solution(every, found.coefs @ axes[found.used], found.base), df)
         inverse = 1 / (spectrum.values + alphas[:, None])
         return sparse_path(
@@ -58,11 +76,11 @@ class Ridge(Penalised):
 
     def leave_one_out(self, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Floats, Floats] | None:
         """Leaving out a row divides its residual by 1 - leverage, if the scaling and the total penalty stay."""
-        if not problem.is_quadratic:
+        if not problem.is_quadratic or self.bounds:
             return None
         assert plan.penalties is not None
         moments = problem.moments
-        scaled = Standardised.of(moments, terms, self.standardize)
+        scaled = geometry(self.scaled(problem, terms, plan))
         spectrum, included = scaled.spectrum(), scaled.included
         alphas = plan.penalties / self.unit(plan.n, plan.criteria.convention)
         y_norm = scaled.y_scale * math.sqrt(moments.weight)

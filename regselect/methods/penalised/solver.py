@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
-from ...kernels import penalised as kernel
+from ...kernels.active_set import ActiveSet, active_set
+from ...kernels.descent import Descent, descend
 from ...runtime import jobs
 from .irls import Irls, Reweighted
 from .newton import newton
@@ -34,6 +35,20 @@ class Solution:
     base: Floats  # of a likelihood: the unpenalised coefficients, and log theta
     unshrunk: "Solution | None" = None  # the unpenalised fit on each active set, if it was asked for
 
+    def last(self, count: int) -> Floats:
+        """The last row, on all the columns."""
+        b = np.zeros(count)
+        b[self.used] = self.coefs[-1]
+        return b
+
+    def take(self, rows: Any) -> "Solution":
+        return Solution(self.used, self.coefs[rows], self.base[rows])
+
+
+def stacked(solutions: list[Solution], count: int) -> Solution:
+    used, coefs = _joined([(x.used, x.coefs) for x in solutions], np.zeros(count, dtype=bool))
+    return Solution(used, coefs, np.vstack([x.base for x in solutions]))
+
 
 class _Solver:
     """Solves on one set of columns, each call going on from where the last one ended."""
@@ -44,7 +59,7 @@ class _Solver:
         self.rows = None if columns is None else np.take(problem.X, columns, axis=1)
         # With many more active columns than rows, Newton's method works on the smaller matrix.
         crowded = self.rows is not None and penalty.single and np.count_nonzero(b) > 2 * len(self.rows) + 100
-        self.state: kernel.ActiveSet | kernel.Descent | None = None
+        self.state: ActiveSet | Descent | None = None
         if crowded or (self.rows is not None and len(b) > max(MOST_GRAM_COLUMNS, 2 * len(self.rows) + 200)):
             return
         G, c = (problem.gram, problem.xy) if self.rows is None else (self.rows.T @ self.rows, problem.xy[columns])
@@ -53,10 +68,10 @@ class _Solver:
     def run(self, l1: Floats, l2: Floats, relax: bool) -> tuple[Floats, Floats]:
         m, done = len(self.b), 0
         out, unshrunk = np.zeros((len(l1), m)), np.zeros((len(l1) * relax, m))
-        if isinstance(self.state, kernel.ActiveSet):
-            done = kernel.active_set(self.state, np.append(self.l1, l1), l2, out, unshrunk)
+        if isinstance(self.state, ActiveSet):
+            done = active_set(self.state, np.append(self.l1, l1), l2, out, unshrunk)
         elif self.state is not None:
-            done = kernel.descend(self.state, l1, out)
+            done = descend(self.state, l1, out)
         for row in range(done, len(l1)):  # where the kernels stall, Newton's method does not
             self.state = None
             X = self.problem.X if self.rows is None else self.rows
@@ -102,9 +117,10 @@ def _first(priority: Floats, held: Bools) -> Bools:
 class _Quadratic(_Steps):
     """For least squares. A block's last part is its unshrunk fits."""
 
-    def __init__(self, problem: Quadratic, penalty: Penalty, top: float, relax: bool) -> None:
+    def __init__(self, problem: Quadratic, penalty: Penalty, top: float, b: Floats, relax: bool) -> None:
         self.problem, self.penalty, self.l1, self.relax = problem, penalty, top, relax
-        self.b, self.gradient, self.tolerance = np.zeros(len(problem.xy)), problem.xy, TOLERANCE * problem.unit
+        self.b, self.tolerance = b, TOLERANCE * problem.unit
+        self.gradient = (problem.y - problem.X @ b) @ problem.X if b.any() else problem.xy
 
     def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
         return _first(self.penalty.pulls(gradients[min(good + 3, len(gradients) - 1) if good else 0]), held)
@@ -117,27 +133,31 @@ class _Quadratic(_Steps):
         return coefs, unshrunk, (self.problem.y - coefs @ solver.rows.T) @ self.problem.X
 
     def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
-        self.b[block[0]], self.l1 = block[1][max(len(l1) - 1, 0)], l1[-1] if len(l1) else self.l1
+        if len(l1):
+            self.b[block[0]], self.l1 = block[1][len(l1) - 1], l1[-1]
+        elif self.penalty.reach == np.inf:  # a convex problem may start anywhere, and this is nearer
+            self.b[block[0]] = block[1][0]
 
 
 class _Likelihood(_Steps):
     """For a likelihood, on the base and the other columns. A block's last part is its log thetas."""
 
-    def __init__(self, problem: Reweighted, penalty: Penalty, top: float) -> None:
-        self.problem, self.penalty, self.b = (
-            problem,
-            penalty.after(problem.base),
-            np.append(problem.empty.coefs, np.zeros(problem.m)),
-        )
-        self.gradient, self.tolerance = np.append(np.zeros(problem.base), problem.xy), problem.tolerance * problem.unit
-        self.earlier = np.tile(np.r_[self.b, self.gradient, problem.empty.log_theta], (3, 1))
+    def __init__(self, problem: Reweighted, penalty: Penalty, top: float, start: Solution | None) -> None:
+        b: Floats = np.zeros(problem.m)
+        base, gradient = np.append(problem.empty.coefs, problem.empty.log_theta), problem.xy
+        if start is not None:
+            b, base = start.last(problem.m), start.base[-1]
+            gradient = problem.gradient_at(start.used, start.coefs[-1], base)
+        self.problem, self.penalty, self.b = problem, penalty.after(problem.base), np.append(base[:-1], b)
+        self.gradient, self.tolerance = np.append(np.zeros(problem.base), gradient), problem.tolerance * problem.unit
+        self.earlier = np.tile(np.r_[self.b, self.gradient, base[-1]], (3, 1))
         self.solved = np.array([[top] * 3, [0.0] * 3])
 
     def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
         """Each column costs a pass over the rows in every round, so only those that are heading in are taken."""
         end, other = l1[:BATCH][-1], max(len(at) - 5, 0)
         if not end:
-            return np.ones_like(held)
+            return self.penalty.low < self.penalty.high
         ahead = (end - at[-1]) / (at[-1] - at[other]) if at[other] > at[-1] else 0.0
         priority = self.penalty.pulls(gradients[-1] + ahead * (gradients[-1] - gradients[other])) / end
         for row in range(good, len(at)):
@@ -159,42 +179,51 @@ class _Likelihood(_Steps):
         self.b = self.earlier[-1, : len(self.b)]
 
 
-def solve(problem: Quadratic | Reweighted, penalty: Penalty, l1: Floats, l2: Floats, relax: bool = False) -> Solution:
-    """Minimise the loss + the penalty at each pair of falling l1 and l2.
+def solve(
+    problem: Quadratic | Reweighted,
+    penalty: Penalty,
+    l1: Floats,
+    l2: Floats,
+    relax: bool = False,
+    start: Solution | None = None,
+) -> Solution:
+    """Minimise the loss + the penalty at each pair of falling l1 and l2, from zero or from the last row of `start`.
 
     Groups of several columns are orthonormal, and have no l2.
     """
-    p, top = len(problem.xy), penalty.threshold(problem.xy)
-    empty = int(np.count_nonzero((l1 >= top * (1 - 1e-12)) | (l2 >= 1e250)))
-    l1, l2 = l1[empty:], l2[empty:]
+    p, top = len(problem.xy), penalty.threshold(problem.xy) if start is None or not start.coefs[-1].any() else np.inf
+    empty = int(np.count_nonzero((l1 >= top * (1 - 1e-12)) | (l2 >= 1e250))) if top < np.inf else 0
+    l1, l2 = np.minimum(l1[empty:], 1e100), np.minimum(l2[empty:], 1e100)
+    top = top if top < np.inf else l1[0]
     if isinstance(problem, Reweighted):
-        steps, base = _Likelihood(problem, penalty, top), problem.base
+        steps, base = _Likelihood(problem, penalty, top, start), problem.base
         none = np.tile(steps.earlier[-1, [*range(base), -1]], (empty, 1))
         blocks = [(np.arange(base), none[:, :-1], none[:, -1:]), *_by_working_sets(steps, l1, l2)]
         used, coefs = _joined([block[:2] for block in blocks], np.arange(base + p) < base)
         log_thetas = np.vstack([block[2] for block in blocks])
         solution = Solution(used[base:] - base, coefs[:, base:], np.hstack([coefs[:, :base], log_thetas]))
-        return (
-            replace(
-                solution,
-                unshrunk=Solution(solution.used, *problem.unshrunk(solution.coefs, solution.used, solution.base)),
-            )
-            if relax
-            else solution
-        )
+        if not relax:
+            return solution
+        unshrunk = Solution(solution.used, *problem.unshrunk(solution.coefs, solution.used, solution.base))
+        return replace(solution, unshrunk=unshrunk)
 
     blocks = [(np.empty(0, dtype=np.int64), np.zeros((empty, 0)), np.zeros((empty, 0)))]
+    b = np.zeros(p) if start is None else start.last(p)
     if len(l1) and not problem.wide:
-        solver, step = _Solver(problem, penalty, None, np.zeros(p), top), max(1, int(SLICE / p**2))
-        for start in range(0, len(l1), step):
+        solver, step = _Solver(problem, penalty, None, b, top), max(1, int(SLICE / p**2))
+        for first in range(0, len(l1), step):
             jobs.checkpoint()
-            blocks.append((np.arange(p), *solver.run(l1[start : start + step], l2[start : start + step], relax)))
+            blocks.append((np.arange(p), *solver.run(l1[first : first + step], l2[first : first + step], relax)))
     elif len(l1):
-        blocks += _by_working_sets(_Quadratic(problem, penalty, top, relax), l1, l2)
+        blocks += _by_working_sets(_Quadratic(problem, penalty, top, b, relax), l1, l2)
     ever = np.zeros(p, dtype=bool)
     used, coefs = _joined([block[:2] for block in blocks], ever)
-    unshrunk = Solution(*_joined([block[::2] for block in blocks], ever), coefs[:, :0]) if relax else None
-    return Solution(used, coefs, coefs[:, :0], unshrunk)
+    solution = Solution(used, coefs, coefs[:, :0])
+    return (
+        replace(solution, unshrunk=replace(solution, coefs=_joined([x[::2] for x in blocks], ever)[1]))
+        if relax
+        else solution
+    )
 
 
 def _joined(blocks: list[tuple[Ints, Floats]], ever: Bools) -> tuple[Ints, Floats]:

@@ -3,26 +3,24 @@
 import numpy as np
 
 from ...arrays import Floats
-from ...kernels import penalised as kernel
+from ...kernels.active_set import ActiveSet
+from ...kernels.descent import MEMORY, Descent
 from ...kernels.lanes import aligned
 from .penalty import Penalty
 
 
 def solver_state(
     G: Floats, c: Floats, penalty: Penalty, b: Floats, gradient: Floats, tolerance: Floats
-) -> kernel.ActiveSet | kernel.Descent:
+) -> ActiveSet | Descent:
     m = len(c)
     if not penalty.single:
-        points = np.tile(np.append(b, gradient), (kernel.MEMORY + 3, 1))
-        system, curvature = np.empty((kernel.MEMORY, kernel.MEMORY + 1)), np.ones(len(penalty.weight))
-        return kernel.Descent(
-            G, c, tolerance, penalty.starts, penalty.weight, curvature, points, points[:3].copy(), system
-        )
-    return kernel.ActiveSet(
+        points = np.tile(np.append(b, gradient), (MEMORY + 3, 1))
+        system, curvature = np.empty((MEMORY, MEMORY + 1)), np.ones(len(penalty.weight))
+        return Descent(G, c, tolerance, penalty.shape, curvature, points, points[:3].copy(), system)
+    return ActiveSet(
         G=G,
         c=c,
-        weight=penalty.weight,
-        shrink=penalty.shrink,
+        penalty=penalty.shape,
         tolerance=tolerance,
         b=b.copy(),
         gradient=gradient,

@@ -1,4 +1,4 @@
-"""The degrees of freedom of fits with a ridge penalty."""
+"""The degrees of freedom of penalised fits."""
 
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from ...arrays import Floats
 from ...linalg import Standardised
 from ...runtime import jobs
 from .irls import Reweighted
+from .penalty import Penalty
 from .solver import Solution
 
 
@@ -17,20 +18,28 @@ def _smaller_gram(X: Floats) -> Floats:
     return X @ X.T if len(X) < X.shape[1] else X.T @ X
 
 
-def traces(scaled: Standardised | Reweighted, solution: Solution, l2: Floats) -> Floats:
-    """The trace of the ridge hat matrix on each row's active columns: k - l2 trace(inverse(G + l2 I))."""
-    used, actives = solution.used, solution.coefs != 0
+def degrees_of_freedom(scaled: Standardised | Reweighted, penalty: Penalty, solution: Solution, l2: Floats) -> Floats:
+    """The trace of the ridge hat matrix on each row's active columns: k - l2 trace(inverse(G + l2 I)).
+
+    A column at a bound is not active. Columns are rescaled so that all have the same l2, which may be next to none.
+    """
+    used, actives = solution.used, (solution.coefs != 0) & ~penalty.is_at_bound(solution.coefs, solution.used)
+    stretch = np.maximum(penalty.shrink[used], 1e-9) ** -0.5
     found, large = actives.sum(axis=1).astype(float), len(used) > 100
     nearly_all = (
-        (found > 0.8 * len(used)) & (l2 > 1e-7) & (large and not scaled.wide and isinstance(scaled, Standardised))
+        (found > 0.8 * len(used))
+        & (l2 > 1e-7)
+        & (large and not scaled.wide and isinstance(scaled, Standardised) and (stretch == 1).all())
     )
 
     def directly(row: int) -> None:
-        active = used[actives[row]]
+        active, own = used[actives[row]], stretch[actives[row]]
         if isinstance(scaled, Reweighted):
-            inner = _smaller_gram(scaled.weighted(active, solution.coefs[row, actives[row]], solution.base[row]))
+            inner = _smaller_gram(scaled.weighted(used, solution.coefs[row], solution.base[row], active) * own)
+        elif scaled.wide:
+            inner = _smaller_gram(np.take(scaled.X, active, axis=1) * own)
         else:
-            inner = _smaller_gram(np.take(scaled.X, active, axis=1)) if scaled.wide else scaled.gram[active][:, active]
+            inner = scaled.gram[active][:, active] * own * own[:, None]
         root, failed = lapack.dpotrf((inner + l2[row] * np.eye(len(inner))).T, lower=True, overwrite_a=True)
         if failed:  # the penalty is below rounding error
             found[row] = np.linalg.matrix_rank(inner, hermitian=True)
@@ -49,6 +58,8 @@ def traces(scaled: Standardised | Reweighted, solution: Solution, l2: Floats) ->
             found[row] -= l2[row] * (inverse.sum() - np.trace(np.linalg.solve(mixed @ absent.T, mixed @ mixed.T)))
 
     tasks: list[Any] = [by_correction] * bool(nearly_all.any())
-    tasks += [partial(directly, row) for row in np.flatnonzero(~nearly_all & (found > 0) & (l2 > 0)).tolist()]
+    tasks += [
+        partial(directly, row) for row in np.flatnonzero(~nearly_all & (found > 0) & (l2 > 0) & (l2 < 1e100)).tolist()
+    ]
     jobs.each(lambda task: task(), tasks, threaded=large or isinstance(scaled, Reweighted))
     return found
