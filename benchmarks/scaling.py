@@ -60,6 +60,14 @@ def tall():
     tracemalloc.stop()
 
 
+def limited():
+    for n, p in [(2000, 500), (200, 5000)]:
+        frame = sparse(0, n, p, noise=3)
+        limits = {"penalty_factor": {f"x{j}": 0.5 + j % 3 for j in range(0, p, 10)}, "bounds": (-0.2, 0.8)}
+        ratio = fastest("y ~ .", frame, "lasso", **limits) / fastest("y ~ .", frame, "lasso")
+        report(f"lasso by CV, {n:,} x {p:,}: with factors and bounds against without", ratio, 1.2)
+
+
 def wide():
     methods = ("ridge", "lasso", "elastic_net", "group_lasso", "relaxed_lasso", "pcr", "pls")
     peaks = {method: float(python(WIDE_CALL.format(method))) for method in methods}
@@ -128,6 +136,6 @@ def around():
 
 if __name__ == "__main__":
     print("| what | measured | limit | |\n|---|--:|--:|---|")
-    for part in (tall, wide, starting, after_selection, around):
+    for part in (tall, limited, wide, starting, after_selection, around):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

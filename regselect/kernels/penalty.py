@@ -36,6 +36,8 @@ def slope(p: Shape, g: int, size: float, l1: float) -> float:
 @inlined
 def column_miss(p: Shape, g: int, b: float, gradient: float, l1: float, l2: float) -> float:
     """How steeply the objective would fall, if a group of one column moved in a direction that its bounds allow."""
+    if b == 0.0 and abs(gradient) <= l1 * p.weight[g]:  # as most are
+        return 0.0
     rest, own = gradient - l2 * p.shrink[g] * b, slope(p, g, abs(b), l1)
     up, down = rest - (own if b >= 0.0 else -own), -rest - (own if b <= 0.0 else -own)
     return max(up if b < p.high[g] else -math.inf, down if b > p.low[g] else -math.inf)
