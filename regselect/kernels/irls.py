@@ -28,6 +28,7 @@ from .penalty import Shape, miss, slope, value
 
 MIXED = 5  # rounds
 MOST_ROUNDS = 2000
+LONGEST_STEP = 10.0  # of a standardised slope. Where separation leaves no curvature, Newton's has no limit
 # The rows of `Irls.points`, after the last rounds: the best so far, the one to step from, and the last three solutions.
 BEST, MIX, EARLIEST, BEFORE, LAST = range(MIXED, MIXED + 5)
 # `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
@@ -41,7 +42,8 @@ class Irls(NamedTuple):
     system: Floats
     penalty: Shape
     tangent: Floats  # scratch for the weights of a lasso that touches a folded penalty
-    tolerance: Floats  # by column
+    unit: Floats  # the spread of each column
+    tolerance: Floats
     penalties: Floats  # scratch for the solver's arguments
     memory: Floats
 
@@ -157,6 +159,18 @@ def _mix(w: Irls, count: int, l1: float, l2: float) -> None:
 
 
 @helper
+def _shorten(w: Irls, b: Floats) -> float:
+    """Keep b within a step of the best point. Return how far the solver's tolerance may leave it above that."""
+    best, longest, doubt = w.points[BEST], LONGEST_STEP, 0.0
+    for j in range(len(w.unit)):
+        longest = max(longest, abs(b[j] - best[j]) * w.unit[j])
+    for j in range(len(w.unit)):
+        b[j] = b[j] if longest == LONGEST_STEP else best[j] + (b[j] - best[j]) * (LONGEST_STEP / longest)
+        doubt += w.tolerance[j] * abs(b[j] - best[j])
+    return doubt
+
+
+@helper
 def _predict(P: Floats, first: float, second: float, last: float, now: float) -> None:
     """Set the point MIX to the parabola through the last solutions, as far as their penalties are close enough."""
     line = (now - last) / (last - second) if second > last else 0.0
@@ -192,8 +206,8 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             if not is_resumed:
                 if memory[WASTED] >= hessian_cost:
                     hessian(s, 0, m, solver.G)
-                    for j in range(m):
-                        solver.G[j, j] = solver.G[j, j] * (1.0 + 1e-13) + 1e-30 * s.floor
+                    for j in range(m):  # damped, since aliased columns and separation leave it singular
+                        solver.G[j, j] += 1e-13 * solver.G[j, j] + 0.01 * w.tolerance[j]
                     _renew(solver, ridge)
                     memory[WASTED] = 0.0
                 for j in range(m):
@@ -203,8 +217,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
                 if not _solve(solver, w, is_plain, s.vectors[B : B + 1]):
                     return row, STALLED
             is_resumed, point, best = False, P[count % MIXED], _objective(w, P[BEST], now, ridge)
-            for j in range(m):  # the solver's answer is only so exact
-                best += w.tolerance[j] * abs(s.vectors[B, j] - P[BEST, j])
+            best += _shorten(w, s.vectors[B])
             visit(s, point, m)
             share = 1.0
             while not _objective(w, point, now, ridge) <= best + 1e-13 * abs(best) + 1e-2 * s.floor:

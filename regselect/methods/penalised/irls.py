@@ -162,6 +162,7 @@ class Irls:
             system=np.empty((kernel.MIXED, kernel.MIXED + 1)),
             penalty=penalty.shape,
             tangent=np.empty(m),
+            unit=problem.unit[rows],
             tolerance=tolerance,
             penalties=np.zeros(3),
             memory=np.array([np.inf, 0.0]),
