@@ -1,12 +1,13 @@
-"""Do the intervals of inference() cover? python -m benchmarks.coverage [INTERVALS]
+"""Do the intervals cover? python -m benchmarks.coverage [--intervals N] [--only TEXT]
 
-Each method is run on fresh data (100 x 10, noise sd 1, estimated) until each of six scenarios has given its
-share of the intervals. An interval's target is the coefficient of the true mean's projection on the chosen
-columns. The p-values are judged where that target is zero because every true predictor was chosen.
+Each set-up is run on fresh data until each of six scenarios has given its share of the intervals. An interval's
+target is the coefficient of the true mean's projection on the chosen columns. The p-values are judged where that
+target is zero because every true predictor was chosen.
 """
 
+import argparse
 import itertools
-import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -17,61 +18,116 @@ from regselect import select
 
 from .problems import correlated, frame
 
-METHODS = {
-    "best, AIC": {"method": "best", "criterion": "aic"},
-    "forward, BIC": {"method": "forward"},
-    "backward, AIC": {"method": "backward", "criterion": "aic"},
-    "hybrid, AIC": {"method": "hybrid", "criterion": "aic"},
-    "lasso, AIC": {"method": "lasso", "criterion": "aic"},
-    "forward, 5-fold": {"method": "forward", "cv": 5},
-    "lasso, 5-fold": {"method": "lasso", "cv": 5},
+FORWARD = {"method": "forward", "criterion": "aic"}
+# The options, the rows and columns, and the errors.
+SETUPS = {
+    "best, AIC": ({"method": "best", "criterion": "aic"}, 100, 10, "normal"),
+    "forward, BIC": ({"method": "forward"}, 100, 10, "normal"),
+    "backward, AIC": ({"method": "backward", "criterion": "aic"}, 100, 10, "normal"),
+    "hybrid, AIC": ({"method": "hybrid", "criterion": "aic"}, 100, 10, "normal"),
+    "lasso, AIC": ({"method": "lasso", "criterion": "aic"}, 100, 10, "normal"),
+    "forward, 5-fold": ({"method": "forward", "cv": 5}, 100, 10, "normal"),
+    "lasso, 5-fold": ({"method": "lasso", "cv": 5}, 100, 10, "normal"),
+    "unequal variances, 200 x 6": (FORWARD, 200, 6, "unequal"),
+    "80 clusters of 5, 400 x 6": (FORWARD, 400, 6, "clustered"),
+    "heavy tails (t, 3 df), 100 x 10": (FORWARD, 100, 10, "heavy"),
+    "14 x 6": (FORWARD, 14, 6, "normal"),
 }
 SCENARIOS = list(itertools.product([0.0, 0.7], [0.0, 0.2, 1.0]))  # the correlation, and the three true slopes
 
 
+def draw(rng, n, p, rho, errors):
+    """The columns, the noise, and any groups."""
+    X, noise = correlated(rng, n, p, rho), rng.standard_normal(n)
+    if errors == "clustered":  # half of each variance is the cluster's
+        groups = np.arange(n) // 5
+        shared = correlated(rng, n // 5, p, rho)[groups], rng.standard_normal(n // 5)[groups]
+        return (X + shared[0]) / 2**0.5, (noise + shared[1]) / 2**0.5, groups
+    if errors == "unequal":
+        noise *= np.square(X).mean(axis=1)
+    return X, rng.standard_t(3, n) / 3**0.5 if errors == "heavy" else noise, None
+
+
 def simulate(label, rho, slope, wanted):
-    rng, rows = np.random.default_rng([list(METHODS).index(label), int(10 * rho), int(10 * slope)]), []
+    rng, rows = np.random.default_rng([list(SETUPS).index(label), int(10 * rho), int(10 * slope)]), []
+    options, n, p, errors = SETUPS[label]
     while len(rows) < wanted:
-        X = correlated(rng, 100, 10, rho)
-        mean = slope * X[:, [0, 3, 6]].sum(axis=1)
-        data = frame(X, mean + rng.standard_normal(100))
-        fit = select("y ~ .", data, n_jobs=1, progress=False, **METHODS[label])
+        X, noise, groups = draw(rng, n, p, rho, errors)
+        mean = slope * X[:, [0, p // 3, 2 * p // 3]].sum(axis=1)
+        data = frame(X, mean + noise)
+        fit = select("y ~ .", data, groups=groups, n_jobs=1, progress=False, **options)
         if not fit.terms:
             continue
         chosen = sm.add_constant(data[fit.terms])
         target, ordinary = sm.OLS(mean, chosen).fit().params, sm.OLS(data["y"], chosen).fit()
-        kinds = {
-            "valid": fit.inference()[["p_value", "lower", "upper"]],
-            "ordinary": pd.concat([ordinary.pvalues, ordinary.conf_int()], axis=1),
-        }
+        kinds = {"default": fit.inference(), "ordinary": pd.concat([ordinary.pvalues, ordinary.conf_int()], axis=1)}
+        if "cv" not in options:  # those take too long to do twice
+            kinds["nonrobust"] = fit.inference(cov="nonrobust")
         for name in fit.terms:
-            row = {"label": label, "scenario": f"rho {rho}, slope {slope}"}
+            row = {}
             for kind, table in kinds.items():
-                p, lower, upper = table.loc[name]
+                p_value, lower, upper = table.loc[name] if kind == "ordinary" else table.loc[name, "p_value":"upper"]
                 row[f"{kind} covers"], row[f"{kind} width"] = lower <= target[name] <= upper, upper - lower
-                row[f"{kind} rejects"] = float(p < 0.05) if abs(target[name]) < 1e-10 else np.nan
+                row[f"{kind} rejects"] = float(p_value < 0.05) if abs(target[name]) < 1e-10 else np.nan
             rows.append(row)
     return pd.DataFrame(rows)
 
 
-def main(intervals):
-    print("| method | intervals | cover | ordinary | true zeros | with p < 0.05 | ordinary | median width | ordinary |")
+def conditional(pool, intervals, only):
+    print("| set-up | cover | nonrobust | ordinary | zeros with p < 0.05 | ordinary | width | nonrobust | ordinary |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    results = []
-    with ProcessPoolExecutor() as pool:
-        for label in METHODS:
-            runs = [pool.submit(simulate, label, *scenario, intervals / len(SCENARIOS)) for scenario in SCENARIOS]
-            results.append(rows := pd.concat(run.result() for run in runs))
-            cells = [
-                f"{len(rows):,}",
-                *(f"{rows[f'{kind} covers'].mean():.1%}" for kind in ("valid", "ordinary")),
-                f"{rows['valid rejects'].count():,}",
-                *(f"{rows[f'{kind} rejects'].mean():.1%}" for kind in ("valid", "ordinary")),
-                *(f"{rows[f'{kind} width'].median():.2f}" for kind in ("valid", "ordinary")),
+    for label in (label for label in SETUPS if only in f"conditional {label}"):
+        runs = [pool.submit(simulate, label, *scenario, intervals / len(SCENARIOS)) for scenario in SCENARIOS]
+        rows, kinds = pd.concat(run.result() for run in runs), ("default", "nonrobust", "ordinary")
+        cells = [
+            *(f"{rows[f'{kind} covers'].mean():.1%}" if f"{kind} covers" in rows else "" for kind in kinds),
+            *(f"{rows[f'{kind} rejects'].mean():.1%}" for kind in kinds[::2]),
+            *(f"{rows[f'{kind} width'].median():.2f}" if f"{kind} width" in rows else "" for kind in kinds),
+        ]
+        print(f"| {label} | {' | '.join(cells)} |", flush=True)
+
+
+def treated(method, p, seed):
+    """Five confounders are strong for the treatment, whose effect is 0.5, and weak for the response."""
+    rng = np.random.default_rng([seed, p])
+    X = correlated(rng, 200, p, 0.5)
+    confounding = X[:, :15:3].sum(axis=1)
+    treatment = confounding + rng.standard_normal(200)
+    data = frame(X, 0.5 * treatment + 0.12 * confounding + rng.standard_normal(200)).assign(d=treatment)
+    fit = select("y ~ .", data, method, include="d", n_jobs=1, progress=False)
+    ordinary = sm.OLS(data["y"], sm.add_constant(data[fit.terms])).fit().conf_int().loc["d"]
+    return [low <= 0.5 <= high for low, high in (fit.inference(how="double").loc["d", "lower":"upper"], ordinary)]
+
+
+def predicted(method, n, p, seed):
+    rng = np.random.default_rng([seed, n, p])
+    X = correlated(rng, n + 500, p, 0.7)
+    data = frame(X, X[:, :15:3].sum(axis=1) + 2 * rng.exponential(size=n + 500))
+    table = select("y ~ .", data[:n], method, n_jobs=1, progress=False).predict(data[n:], "prediction")
+    return data["y"][n:].between(table["lower"], table["upper"]).mean()
+
+
+def others(pool, runs, only):
+    if only in "double selection":
+        print("\n| double selection | covers | ordinary |\n|---|--:|--:|")
+        for method, p in [("forward", 50), ("lasso", 50), ("lasso", 300)]:
+            double, ordinary = np.mean(list(pool.map(treated, [method] * runs, [p] * runs, range(runs))), axis=0)
+            print(f"| {method}, 200 x {p} | {double:.1%} | {ordinary:.1%} |", flush=True)
+    if only in "prediction":
+        print("\n| new rows within the prediction interval | 200 x 20 | 60 x 200 |\n|---|--:|--:|")
+        for method in ("ridge", "lasso", "elastic_net", "mcp", "pcr", "pls"):
+            shares = [
+                pool.map(predicted, [method] * 100, [n] * 100, [p] * 100, range(100)) for n, p in [(200, 20), (60, 200)]
             ]
-            print(f"| {label} | {' | '.join(cells)} |", flush=True)
-    print(pd.concat(results).groupby("scenario")[["valid covers", "ordinary covers"]].mean().round(3))
+            print(f"| {method} | {' | '.join(f'{np.mean(list(share)):.1%}' for share in shares)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--intervals", type=int, default=2000, help="for each set-up")
+    parser.add_argument("--only", default="", help='a set-up, "conditional", "double" or "prediction"')
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    with ProcessPoolExecutor() as pool:
+        conditional(pool, arguments.intervals, arguments.only)
+        others(pool, arguments.intervals // 4, arguments.only)

@@ -21,6 +21,7 @@ def select(
     include: Iterable[str] | str = (),
     max_size: int | None = None,
     weights: Any = None,
+    groups: Any = None,
     missing: str | None = None,
     convention: str = "statsmodels",
     sigma2: float | None = None,
@@ -63,6 +64,9 @@ def select(
         The most columns (or components) that a model may have, not counting the intercept.
     weights : str or array, optional
         A column name, or a weight for each row, as in weighted least squares.
+    groups : str or array, optional
+        A column name, or a label for each row, for rows that belong together, such as a patient's visits. Folds and
+        half-samples keep each group whole, and inference is cluster-robust. ``.`` leaves the column out.
     missing : {"drop", "raise", "indicator"}, optional
         By default incomplete rows are dropped, unless that loses over half of them. ``"indicator"`` keeps
         them: a factor gains a level, and a number gains a was-missing column.
@@ -120,7 +124,7 @@ def select(
     with jobs.job(n_jobs, progress):
         tuned = procedure.tuned or (criterion is None and not procedure.method.subsets)
         dataset = load(
-            formula, data, callers_scope(), family, weights, missing, [cv], procedure.seed if tuned else None
+            formula, data, callers_scope(), family, weights, groups, missing, [cv], procedure.seed if tuned else None
         )
         procedure, terms = prepare(procedure, dataset, include)
         splits = None if cv is None else dataset.splits(0, cv, procedure.seed)

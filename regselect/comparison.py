@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .data import Dataset, Sample, Splits, callers_scope, listed, load
-from .display.report import Grid, Paragraphs, Report, Reported, numbers, shorten
-from .errors import SelectionError, count, warn
+from .data import Dataset, Splits, callers_scope, listed, load
+from .display.report import Grid, Paragraphs, Report, Reported, number, numbers, shorten
+from .display.summary import describe_rows
+from .errors import SelectionError
 from .linalg import Terms
 from .methods import METHODS
-from .problems import Problem
 from .runtime import jobs
 from .saving.tables import SavedTables
 from .selection import Selection
-from .tuning import Outcome, Procedure, held_out, over_folds, prepare, problem_of, read_procedure, run, select_and_fit
+from .tuning import Procedure, as_inner, in_outer_folds, over_folds, prepare, problem_of, read_procedure, select_and_fit
 
 BASELINES = ("full", "mean")
-ROW_OPTIONS = ("family", "weights", "missing", "seed", "n_jobs", "progress")
+ROW_OPTIONS = ("family", "weights", "groups", "missing", "seed", "n_jobs", "progress")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,9 +75,28 @@ class Comparison(Reported, SavedTables):
         ran = self.table.dropna(subset=self._error)
         ax = row_axes(ax, round(1.3 * len(ran)))
         ax.axvline(0, color=GREY, linewidth=1)
+        # A baseline can be so far behind that the methods would all lie on zero, and then it is only pointed to.
+        high = ran["diff"] + 2 * ran["diff_se"]
+        reach = high[~ran.index.isin(BASELINES)].max()
+        reach = reach if reach > 0 else ran["se"].iloc[0]
+        is_near = (ran["diff"] <= 2 * reach) | (not reach > 0)
+        right = max(high[is_near].max(), reach)
         for i, (label, row) in enumerate(ran.iterrows()):
             colour = ORANGE if label == self.best else GREY if label in BASELINES else BLUE
-            ax.errorbar(row["diff"], i, xerr=2 * row["diff_se"], fmt="o", color=colour, capsize=3)
+            if is_near[label]:
+                ax.errorbar(row["diff"], i, xerr=2 * row["diff_se"], fmt="o", color=colour, capsize=3)
+            else:
+                ax.plot(right, i, ">", color=colour)
+                ax.annotate(
+                    number(row["diff"], 3),
+                    (right, i),
+                    (-8, 0),
+                    textcoords="offset points",
+                    ha="right",
+                    va="center",
+                    color=colour,
+                    fontsize="small",
+                )
         name_rows(ax, [str(label) for label in ran.index])
         ax.set_xlabel(
             f"mean {self._error.replace('mse', 'squared error')} above the best, with two paired standard errors"
@@ -131,14 +150,23 @@ def compare(
     with jobs.job(*running):
         cvs = [listed(x) for x in (cv, *(entry.get("cv") for entry in entries.values()))]
         family = shared.get("family", "gaussian")
-        dataset = load(formula, data, callers_scope(), family, shared.get("weights"), shared.get("missing"), cvs, seed)
+        dataset = load(
+            formula,
+            data,
+            callers_scope(),
+            family,
+            shared.get("weights"),
+            shared.get("groups"),
+            shared.get("missing"),
+            cvs,
+            seed,
+        )
         outer = dataset.splits(0, cvs[0], seed)
         if outer.count < 2:
             raise SelectionError(
                 "compare() needs two or more folds for its standard errors. Pass cv=10, or fold labels."
             )
-        # With enough outer folds, those that are left serve as the inner ones. That keeps the user's groups apart.
-        nested = outer if outer.count >= {"labels": 3, "folds": 5}.get(outer.kind, np.inf) else None
+        nested = as_inner(outer)
         ready, failures = {}, {}
         for i, label in enumerate(entries, start=1):
             try:
@@ -184,67 +212,28 @@ def _compare(
     dataset: Dataset, entries: dict[str, _Entry], failures: dict[str, str], outer: Splits, running: Any
 ) -> Comparison:
     design, problem = dataset.design, problem_of(dataset.design, "compare()")
-    folds, fits = problem.folds(outer), {}
-    with jobs.tracking("Comparison", len(entries) * (folds.count + 1), "fits") as advance:
+    fits = {}
+    with jobs.tracking("Comparison", len(entries), "fits") as advance:
         for label, entry in entries.items():
             try:
                 fits[label] = Selection(select_and_fit(design, entry.terms, entry.procedure, entry.splits, running))
             except SelectionError as error:
                 failures[label] = str(error)
             advance(1)
-
-        def test_fold(i: int) -> tuple[dict[str, Any], float]:
-            test, results, trainings = folds.fold(i)[1], dict[str, Any](), dict[Any, Any]()
-            for label in fits:
-                try:
-                    results[label] = _test(
-                        entries[label], fits[label]._result.outcome, problem.sample, outer, i, test, trainings
-                    )
-                except SelectionError as error:
-                    results[label] = f"In a fold: {error}"
-                advance(1)
-            return results, test.moments.weight
-
-        results, weights = zip(*jobs.each_timed(test_fold, folds.count, "Comparison", "folds"))
-    for label in list(fits):
-        if reason := next((fold[label] for fold in results if isinstance(fold[label], str)), None):
-            failures[label] = reason
-            del fits[label]
+    results = {label: fit._result for label, fit in fits.items()}
+    nested = in_outer_folds(results, problem, outer, lambda i, fit, train, test: test.deviance(fit, train)[0])
+    fits, failures = {label: fits[label] for label in nested.scores}, failures | nested.failures
     if "full" in failures:
         failures["full"] = "There are too many columns for the rows: the model would fit the training rows exactly."
-    notes = list(design.notes)
-    if cut_short := [str(label) for label in fits if any(fold[label][1] for fold in results)]:
-        notes.append(f"In folds of {', '.join(cut_short)}, no proof was within time_limit, so the best found was used.")
-        warn(notes[-1])
-
-    errors = np.array([[fold[label][0] for label in fits] for fold in results])
-    mse, se = over_folds(errors, np.array(weights), outer)
-    diff, diff_se = over_folds(errors - errors[:, [np.argmin(mse)]], np.array(weights), outer)
+    notes, errors = [*design.notes, *nested.notes], np.array(list(nested.scores.values())).T / nested.weights[:, None]
+    mse, se = over_folds(errors, nested.weights, outer)
+    diff, diff_se = over_folds(errors - errors[:, [np.argmin(mse)]], nested.weights, outer)
     sizes = [fit.size for fit in fits.values()]
     name = "mse" if problem.is_quadratic else "deviance"
     table = pd.DataFrame({name: mse, "se": se, "diff": diff, "diff_se": diff_se, "model_size": sizes}, list(fits))
     table = table.sort_values(name, kind="stable")
     table = table.reindex([*table.index, *failures])
     table["note"] = [failures.get(label, "") for label in table.index]
-    rows = count(problem.sample.n, "row")
+    rows = describe_rows(problem.sample.n, design.groups)
     description = f"{design.encoding.response}, {rows}; {outer.describe()}, with all tuning inside each fold."
     return Comparison(table, fits, table.index[0], description, notes)
-
-
-def _test(
-    entry: _Entry, first: Outcome, sample: Sample, outer: Splits, i: int, test: Problem, trainings: dict[Any, Any]
-) -> tuple[float, bool]:
-    """One entry's mean loss on one fold, and whether its search was cut short."""
-
-    def training(inner: Splits | None) -> tuple[Sample, Splits | None]:
-        if inner not in trainings:  # entries share the moments of their training rows
-            trainings[inner] = sample.training(outer, i, inner)
-        return trainings[inner]
-
-    procedure = entry.procedure.for_rerun(entry.terms, training(None)[0].n, first)
-    rows, inner = training(entry.splits if procedure.tuned else None)
-    outcome = run(procedure, test.on(rows), entry.terms, inner)
-    path, row = outcome.path, outcome.row
-    if path.average is not None:
-        path, row = test.mixture(replace(path, members=None), path.average.weights), 0
-    return float(held_out(procedure.method, path, entry.terms, test.on(rows), test)[1][row]), outcome.is_unproven

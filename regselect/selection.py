@@ -1,20 +1,25 @@
 """What `select` returns."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from . import residuals
 from .data import is_partitioned
 from .design import least_squares_only, portable_formula, to_rows
+from .display.paper import paper_table
 from .display.report import Reported
-from .display.summary import Summary, summarise
+from .display.summary import WIDEST, Summary, summarise
 from .errors import SelectionError, check_choice, check_integer, check_number
+from .evaluation import Evaluation, evaluate
 from .export import export
-from .inference.intervals import infer
+from .inference.intervals import infer, usual_way
 from .methods.penalised.base import read_penalties
+from .models.components import projection, reconstruction
 from .models.model import Average, Components
 from .models.prediction import Predictor
 from .runtime import jobs
@@ -138,6 +143,17 @@ class Selection(Reported):
         return self._result.model.deviance
 
     @property
+    def rsquared(self) -> float:
+        """The share of the null model's deviance that is explained on the training rows."""
+        return self._result.model.explained
+
+    @property
+    def cv(self) -> float:
+        """The chosen model's cross-validation error; NaN if none was made. `evaluate` allows for the choice."""
+        result = self._result
+        return float(result.path_columns["cv"][result.row]) if "cv" in result.path_columns else np.nan
+
+    @property
     def theta(self) -> float | None:
         """Of a negative binomial, whose variance is mu + mu^2 / theta; else None."""
         return self._result.model.theta
@@ -212,6 +228,30 @@ class Selection(Reported):
         index = pd.Index(path["model_size"].to_numpy(), name="components")
         return pd.DataFrame({"X": path["x_r2"].to_numpy(), "y": path["r2"].to_numpy()}, index=index)
 
+    @property
+    def vip(self) -> pd.Series:
+        """For PLS, each column's importance in the chosen components. The squares have a mean of 1."""
+        if not self._result.method.has_vip:
+            raise AttributeError(f'Only method="pls" has vip, and this is {self.method!r}.')
+        return self._result.vip()
+
+    def project(self, data: Any, unseen: str = "raise") -> pd.DataFrame:
+        """For PCR and PLS, new rows' scores, with Hotelling's ``T2`` and the squared residual ``Q`` of their columns.
+
+        A row with a large value of either is unlike the training rows. `unseen` is as in `predict`.
+        """
+        result, model, frame = self._result, self._result.model, to_rows(data)
+        if model.components is None:
+            raise SelectionError(f'project() is for method="pcr" and "pls", and this is {self.method!r}.')
+        check_choice("unseen", unseen, ("raise", "nan", "mean"))
+        X = result.design.encoding.new_rows(frame, model.columns, unseen, model.means)[0]
+        values = projection(model, X, result.column_scale, **self._reconstruction())
+        return pd.DataFrame(values, frame.index, [*model.components.names, "T2", "Q"])
+
+    def _reconstruction(self) -> Any:
+        result = self._result
+        return result.keep("reconstruction", lambda: reconstruction(result.model, result.problem("project()").moments))
+
     def _components(self, wanted: str) -> Components:
         if self._result.model.components is None:
             raise AttributeError(f'Only method="pcr" and "pls" have {wanted}, and this is {self.method!r}.')
@@ -264,7 +304,11 @@ class Selection(Reported):
             raise SelectionError(
                 "terms= picks one model from the path of a subset method, and takes no other argument."
             )
-        held = None if terms is None else read_terms(terms, result.terms)
+        held = (
+            None
+            if terms is None
+            else tuple(np.flatnonzero(read_terms(terms, result.terms) | result.terms.forced).tolist())
+        )
         automatic = before.automatic and criterion is None and rule is None
         criterion = lowered(criterion) or ("cv" if rule == "1se" else before.criterion)
         rule = rule or (before.rule if criterion == "cv" else "min")
@@ -297,14 +341,16 @@ class Selection(Reported):
             a lazy result. By default, the training rows.
         interval : {"confidence", "prediction"}, optional
             For subset methods, add the ordinary interval, which takes the model as given. Outside least squares there
-            is only ``"confidence"``, which is made on the scale of the link.
+            is only ``"confidence"``, which is made on the scale of the link. For shrinkage and components there is
+            only ``"prediction"``, from the quantiles of held-out residuals.
         level : float
             The interval's coverage.
         unseen : {"raise", "nan", "mean"}
             What to do with a factor level that the training rows lacked. ``"mean"`` gives it the mean effect of
             the levels over those rows.
-        which : {"mean", "linear"}
-            The mean, such as a probability; or the linear predictor, with any offset.
+        which : {"mean", "linear", "original"}
+            The mean, such as a probability; the linear predictor, with any offset; or for a response under
+            ``log``, ``log1p``, ``log2``, ``log10`` or ``sqrt``, the mean in its own units, by Duan's smearing.
 
         Returns
         -------
@@ -316,15 +362,21 @@ class Selection(Reported):
         check_choice("interval", interval, (None, "confidence", "prediction"))
         check_choice("unseen", unseen, ("raise", "nan", "mean"))
         check_number("level", level, 0, 1)
-        check_choice("which", which, ("mean", "linear"))
+        check_choice("which", which, ("mean", "linear", "original"))
         if interval == "prediction" and self.family != "gaussian":
             raise least_squares_only('interval="prediction"', result.model.family, 'Use interval="confidence".')
-        if interval and not result.is_subset:
+        if interval and not result.is_subset and (interval == "confidence" or result.average):
+            remedy = (
+                "Leave out interval=" if result.average or self.family != "gaussian" else 'Use interval="prediction"'
+            )
             raise SelectionError(
                 f"method={self.method!r} gives biased estimates, which have no ordinary interval. "
-                "Leave out interval=, or use one model of best, forward, backward or hybrid."
+                f"{remedy}, or use one model of best, forward, backward or hybrid."
             )
-        predictor = Predictor(result.design.encoding, result.model, unseen, interval, level, which)
+        with jobs.job(*result.running):
+            reach = residuals.reach(result, level) if interval and not result.is_subset else None
+            inverse = residuals.inverse(result) if which == "original" else None
+        predictor = Predictor(result.design.encoding, result.model, unseen, interval, level, which, reach, inverse)
         if data is None:
             rows = result.rows("predict() with no data")
             return predictor.at(rows.Z[:, result.model.columns], rows.offset, result.design.index)
@@ -346,11 +398,38 @@ class Selection(Reported):
 
     def remove_data(self) -> "Selection":
         """A copy without the training rows. It still predicts, prints and plots its path."""
-        return Selection(self._result.without_rows())
+        result = self._result
+        with jobs.job(*result.running):  # what predictions may need of the rows is worked out now
+            with contextlib.suppress(SelectionError):
+                residuals.inverse(result)
+            with contextlib.suppress(SelectionError):
+                if result.model.components is not None:
+                    self._reconstruction()
+                if self.family == "gaussian" and not result.method.subsets:
+                    residuals.held_out_residuals(result)
+        return Selection(result.without_rows())
 
-    def summary(self) -> Summary:
-        """What was done, the path, the chosen model and the notes: `as_text`, `as_html` or `as_latex`."""
-        return summarise(self._result)
+    def summary(self, inference: bool | str | Mapping[str, Any] = False) -> Summary:
+        """What was done, the path, the chosen model and the notes: `as_text`, `as_html` or `as_latex`.
+
+        Parameters
+        ----------
+        inference : bool, str or dict
+            True gives the table for a paper instead: coefficients with the intervals and p-values of `inference`,
+            and odds or rate ratios where the link gives them. It conditions on the choice where it can, and
+            otherwise splits the rows. A str is the `how`, and a dict holds any of the arguments of `inference`.
+        """
+        result = self._result
+        if not isinstance(inference, Mapping):
+            check_choice("inference", inference, (False, True, "conditional", "split", "double"))
+            if not inference:
+                return summarise(result)
+            inference = {"how": inference} if isinstance(inference, str) else {}
+        options: dict[str, Any] = {"level": 0.95, "how": usual_way(result), "cov": None, "terms": None}
+        for name in inference:
+            check_choice("An option of inference", name, tuple(options))
+        with jobs.job(*result.running):
+            return paper_table(result, infer(result, **(options | dict(inference)), widest=WIDEST))
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:
         """Draw the path or the fit with matplotlib, and return the axes.
@@ -358,38 +437,64 @@ class Selection(Reported):
         Parameters
         ----------
         kind : str, optional
-            ``"criteria"``, ``"cv"``, ``"coefficients"``, ``"subsets"``, ``"variance"`` (PCR and PLS),
-            ``"importance"`` (an average) or ``"residuals"``. By default, the one that shows how the choice was made.
+            ``"criteria"``, ``"cv"``, ``"coefficients"``, ``"subsets"``, ``"importance"`` (an average),
+            ``"columns"``, ``"residuals"`` or ``"diagnostics"``; for PCR and PLS ``"variance"``, ``"scores"`` and
+            ``"loadings"``; for PLS ``"vip"``. By default, the one that shows how the choice was made.
         ax : Axes, optional
-            Where to draw. ``"criteria"`` takes one Axes for the criterion in use, or several for panels.
+            Where to draw. ``"criteria"`` takes one Axes for the criterion in use, or several for panels;
+            ``"diagnostics"`` takes four.
         """
         from .display.plots import plot_selection
 
         needs_folds = kind == "cv" and self._result.outcome.validation is None
         return plot_selection((self.choose("cv") if needs_folds else self)._result, kind, ax)
 
-    def inference(self, level: float = 0.95, how: str = "conditional") -> pd.DataFrame:
+    def inference(
+        self, level: float = 0.95, how: str = "conditional", cov: str | None = None, terms: Any = None
+    ) -> pd.DataFrame:
         """p-values and confidence intervals that allow for the search.
 
-        They are for the least-squares coefficients of the chosen columns, and assume independent normal
-        errors with one variance (over the weight). An interval that is unbounded has an infinite end.
+        They are for the unshrunk coefficients of the chosen columns. An interval that is unbounded has an infinite end.
 
         Parameters
         ----------
         level : float
             The intervals' coverage.
-        how : {"conditional", "split"}
-            ``"conditional"`` conditions on this model having been chosen. ``"split"`` selects again on half
-            of the rows, and tests that model on the others; it needs no estimate of the noise variance, and
-            serves every family.
+        how : {"conditional", "split", "double"}
+            ``"conditional"`` conditions on this model having been chosen, in least squares. ``"split"`` selects again
+            on half of the rows, and tests that model on the others. ``"double"`` is for the `include` terms: it adds
+            the controls that predict them, and fits the union.
+        cov : {"HC3", "cluster", "nonrobust"}, optional
+            By default ``"cluster"`` if the fit has `groups`, ``"nonrobust"`` if it has `sigma2`, and else ``"HC3"``.
+        terms : str or list of str, optional
+            Test only these. With ``how="double"`` they are the treatments.
 
         Returns
         -------
         DataFrame
-            ``coef``, ``p_value``, ``lower`` and ``upper``, for each column but the intercept.
+            For each column but the intercept: ``coef``, ``p_value``, ``lower``, ``upper``; the ``std_err``, which takes
+            the model as given; and ``joint_p_value``, which tests all the columns of its term together.
         """
         with jobs.job(*self._result.running):
-            return infer(self._result, level, how)
+            return infer(self._result, level, how, cov, terms).table
+
+    def evaluate(self, test: Any = None, *, cv: Any = None) -> Evaluation:
+        """The prediction error on new rows, or with the whole selection repeated in each of some folds.
+
+        Parameters
+        ----------
+        test : DataFrame, optional
+            Rows with the response. A new level gets its term's mean effect, with a warning.
+        cv : int, float, array or splitter, optional
+            The outer folds, as in `select`. With neither argument, they are the fit's own.
+
+        Returns
+        -------
+        Evaluation
+            With ``scores``, ``predictions``, ``plot()`` and, on new rows, each candidate's error in ``path``.
+        """
+        with jobs.job(*self._result.running):
+            return evaluate(self._result, test, cv)
 
     def stability(self, n_resamples: int = 200) -> Stability:
         """Repeat the whole selection, tuning included, on half-samples drawn without replacement.

@@ -57,8 +57,8 @@ class _Estimator(SelectorMixin, BaseEstimator):
     ) -> None:
         self.__dict__.update((name, value) for name, value in locals().items() if name != "self")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Select a model. X is an array, or a DataFrame that may hold factors."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select a model. X is an array, or a DataFrame that may hold factors. `groups` are as in `select`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         frame = self._frame(X, reset=True)
@@ -66,6 +66,7 @@ class _Estimator(SelectorMixin, BaseEstimator):
         options = {name: value for name, value in self.get_params(deep=False).items() if value is not None}
         y, options["family"] = self._response(y)
         weights = None if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
+        groups = None if groups is None else column_or_1d(groups)
         response = "y"
         while response in frame.columns:
             response += "_"
@@ -73,7 +74,7 @@ class _Estimator(SelectorMixin, BaseEstimator):
         # A frame that is all text must stay so, or its whole numbers would be ambiguous.
         is_text = not any(map(pd.api.types.is_numeric_dtype, frame.dtypes))
         data = pd.concat([frame, pd.Series(y.astype(str) if is_text else y, frame.index, name=response)], axis=1)
-        self.selection_ = select(formula, data, weights=weights, progress=False, **options)
+        self.selection_ = select(formula, data, weights=weights, groups=groups, progress=False, **options)
 
         result = self.selection_._result
         encoding, model = result.design.encoding, result.model
@@ -201,9 +202,9 @@ class SelectionClassifier(ClassifierMixin, _Estimator):
         self.classes_ = classes
         return events.astype(float), self.family or "binomial"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Select a model. X is an array, or a DataFrame that may hold factors."""
-        super().fit(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select a model. X is an array, or a DataFrame that may hold factors. `groups` are as in `select`."""
+        super().fit(X, y, sample_weight, groups)
         self.coef_, self.intercept_ = self.coef_[None, :], np.array([self.intercept_])
         return self
 

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from scipy import optimize, stats
 
-from regselect import SelectionError, select
+from regselect import SelectionError, SelectionWarning, select
 from regselect.inference import truncated
 
 from .helpers import close, mixed, numeric, reference
@@ -20,16 +23,118 @@ def test_one_predictor_and_a_fixed_penalty_give_the_closed_form(penalty):
 
     ends = [optimize.brentq(lambda mean, q=q: above(mean) - q, -2, 2, xtol=1e-12) for q in (0.025, 0.975)]
     table = select("y ~ .", frame, "lasso", penalty=penalty, sigma2=1).inference()
-    close(table.loc["x0"], [estimate, 2 * above(0), *ends], 1e-5, 1e-6)
+    close(table.loc["x0"][:4], [estimate, 2 * above(0), *ends], 1e-5, 1e-6)
 
 
-def test_with_nothing_to_choose_the_intervals_are_the_ordinary_ones():
+@pytest.mark.parametrize(("cov", "groups"), [("nonrobust", None), ("HC3", None), ("cluster", np.arange(90) % 30)])
+def test_with_nothing_to_choose_the_intervals_are_those_of_statsmodels(cov, groups):
     frame, weights = mixed(), np.tile([1.0, 3.0], 45)
-    fit = select("y ~ .", frame, include=".", weights=weights)
-    results = fit.to_statsmodels()
-    table, margin = fit.inference(0.9), stats.norm.isf(0.05) * results.bse[1:]
-    close(table[["lower", "upper"]].T, [results.params[1:] - margin, results.params[1:] + margin], 1e-7)
-    close(table["p_value"], 2 * stats.norm.sf(results.tvalues[1:].abs()), 1e-7)
+    fit = select("y ~ .", frame, include=".", weights=weights, groups=groups)
+    options = {} if groups is None else {"cov_kwds": {"groups": groups}}
+    expected = smf.wls(fit.formula, frame, weights=weights).fit(cov_type=cov, use_t=True, **options)
+    table = fit.inference(0.9, cov=cov if cov == "nonrobust" else None)
+    close(
+        table.iloc[:, :5],
+        pd.concat([expected.params, expected.pvalues, expected.conf_int(0.1), expected.bse], axis=1).loc[table.index],
+        1e-7,
+    )
+    joint = expected.f_test("g[T.b] = 0, g[T.c] = 0").pvalue
+    ratios = np.log(table["joint_p_value"].filter(like="g[")) / np.log(joint)
+    close(
+        ratios, [1, 1], 1e-7 if cov == "nonrobust" else 0.45
+    )  # a robust one allows for its own few degrees of freedom
+    assert table.loc["x0", "joint_p_value"] == table.loc["x0", "p_value"]
+
+
+def test_with_an_estimated_variance_the_law_is_a_truncated_t():
+    frame = numeric(3, 15, 1, true=1, noise=2.5)
+    fit, t = select("y ~ .", frame, criterion="pvalue", p_enter=0.3), smf.ols("y ~ x0", frame).fit().tvalues["x0"]
+    close(fit.inference(cov="nonrobust")["p_value"], 2 * stats.t.sf(abs(t), 13) / 0.3, 1e-5)
+
+
+def test_a_factor_chosen_by_its_f_test_has_that_p_value_over_the_threshold():
+    frame = mixed().assign(y=lambda rows: rows["y"] - 1.3 * (rows["g"] == "b"))
+    table = select("y ~ x0 + g", frame, include="x0", p_enter=0.2).inference(cov="nonrobust", terms="g")
+    expected = sm.stats.anova_lm(smf.ols("y ~ x0 + g", frame).fit(), typ=2).loc["g", "PR(>F)"] / 0.2
+    assert list(table.index) == ["g[T.b]", "g[T.c]"]
+    close(table["joint_p_value"], [expected] * 2, 1e-5)
+
+
+def test_far_tails_keep_their_digits():
+    for F, q, df in [(1e4, 3, 500), (1500, 1, 1e5), (40, 200, 3000)]:
+        x = np.linspace(F, F * 1.8, 200_001)
+        density = stats.f.logpdf(x, q, df)
+        expected = density[0] + np.log(np.exp(density - density[0]).sum() * (x[1] - x[0]))
+        close(truncated._log_f_tail(np.array([F]), q, df), expected, 1e-5)
+
+
+def test_a_placebo_by_patient_is_seldom_significant_once_the_groups_are_known():
+    p_values = []
+    for seed in range(60):
+        rng, patient = np.random.default_rng(seed), np.arange(240) // 6
+        frame = numeric(seed, 240, 2, true=1).assign(patient=patient, placebo=rng.permutation(40)[patient] % 2)
+        frame["y"] += 2 * rng.standard_normal(40)[patient]
+        fit = select("y ~ .", frame, include="placebo", groups="patient")
+        p_values.append([fit.inference(cov=cov, terms="placebo")["p_value"].iloc[0] for cov in (None, "nonrobust")])
+    robust, ordinary = np.mean(np.array(p_values) < 0.05, axis=0)
+    assert robust <= 0.1 < 0.25 < ordinary
+
+
+def test_rare_levels_get_their_own_degrees_of_freedom_and_a_lone_group_gets_no_test():
+    frame = mixed(n=300).assign(
+        rare=lambda rows: rows.index < 3, lone=lambda rows: rows.index == 9, k=np.arange(300) // 3
+    )
+    table = select("y ~ x0 + rare + lone", frame, include=".").inference()
+    reach = (table["upper"] - table["coef"]) / table["std_err"]
+    close(reach[:2], stats.t.isf(0.025, [296, 3]), 0.03)
+    assert table["std_err"].iloc[2] > 0.9 * np.sqrt(reference(frame, ["x0", "rare", "lone"]).scale)
+    with pytest.warns(SelectionWarning, match="too few groups.*rare"):
+        assert select("y ~ x0 + rare", frame, include=".", groups="k").inference()["p_value"].isna().tolist() == [
+            False,
+            True,
+        ]
+
+
+def test_many_included_columns_give_the_same_answer_from_one_factorisation(monkeypatch):
+    frame = numeric(n=160, p=4, noise=3).assign(k=np.arange(160) % 40)
+    for method in ("forward", "lasso"):
+        fit = select("y ~ x0 + x1 + x2 + x3 + C(k)", frame, method, include="C(k)", criterion="aic")
+        shared = fit.inference(terms="x1")
+        with monkeypatch.context() as patch:
+            patch.setattr("regselect.linalg.qr.MANY", 100)
+            close(fit.inference(terms="x1"), shared, 1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "lasso", "penalty": 0.25}, {"family": "poisson"}])
+def test_double_selection_adds_the_controls_that_predict_the_treatment(options):
+    rng, frame = np.random.default_rng(0), numeric(n=200, p=12, rho=0, true=1)
+    frame["d"] = 2 * frame["x5"] + rng.standard_normal(200)
+    frame["y"] = rng.poisson(np.exp(0.3 * frame["y"])) if "family" in options else frame["y"]
+    fit = select("y ~ .", frame, include="d", **options)
+    table = fit.inference(how="double", cov="nonrobust")
+    assert "x5" not in fit.terms and list(table.index) == ["d"]
+    controls = fit.summary(inference="double").as_text()
+    assert "Double selection" in controls
+    if "method" not in options:
+        law = sm.families.Poisson() if options else None
+        expected = smf.glm(f"{fit.formula} + x5", frame, family=law).fit()
+        close(table.loc["d", ["coef", "std_err"]], [expected.params["d"], expected.bse["d"]], 1e-6)
+    assert table.loc["d", "std_err"] > 1.8 * smf.ols("y ~ d + x0", frame).fit().bse["d"] or "family" in options
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"how": "double"}, "include="),
+        ({"cov": "cluster"}, "groups="),
+        ({"cov": "HC9"}, "HC3"),
+        ({"terms": "x55"}, "not a term"),
+        ({"terms": "x5"}, "not in the chosen model"),
+    ],
+)
+def test_bad_options_say_what_to_do(options, message):
+    with pytest.raises(SelectionError, match=message):
+        select("y ~ .", numeric()).inference(**options)
 
 
 def test_strong_effects_get_finite_intervals_and_tiny_p_values():

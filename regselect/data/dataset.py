@@ -40,6 +40,7 @@ class Design:
     sample: Sample | None  # None once the data are removed
     index: pd.Index | None  # of the rows in use
     notes: tuple[str, ...]
+    groups: int | None = None  # how many
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Request:
     table: Table  # of partitioned data, one without rows
     scope: Mapping[str, Any]
     weights: str | None
+    groups: str | None
     fold_columns: list[str | None]  # for each value of cv=, the column of its fold labels
     among_numbers: bool  # whether the frame has a column of real numbers
 
@@ -64,7 +66,7 @@ class Dataset:
     def splits(self, which: int, cv: Any, seed: int) -> Splits:
         sample = self.design.sample
         assert sample is not None
-        return self.labelled[which] or schemes.from_option(cv, sample.n, seed, sample.strata)
+        return self.labelled[which] or sample.scheme(cv, seed)
 
     def _read_terms(self, given: Any, split: bool) -> list[Term | str]:
         encoding, request = self.design.encoding, self.request
@@ -111,16 +113,25 @@ def load_in_memory(request: Request, missing: str | None, cvs: list[Any]) -> Dat
     index = table.frame.index if rows is None else table.frame.index[rows]
     check_values(encoding.response, Z[:, -1], encoding.family)
     trials = encoding.outcomes(table, rows)[1] if request.formula.is_counted else None
-    design = Design(encoding, Rows.of(encoding, Z, w, encoding.offset(table, rows), trials), index, tuple(report.notes))
+    labels = None if request.groups is None else _group_codes(table, request.groups, rows)
+    known = {"offset": encoding.offset(table, rows), "trials": trials, "labels": labels, "source": (table.n, rows)}
+    groups = None if labels is None else int(labels.max()) + 1
+    design = Design(encoding, Rows.of(encoding, Z, w, **known), index, tuple(report.notes), groups)
     labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
     table.memo.clear()  # on wide data it holds a copy of the frame
     return Dataset(design, request, report, labelled)
 
 
 def read_request(
-    formula: Any, frame: pd.DataFrame, scope: Mapping[str, Any], weights: Any, cvs: list[Any], family: Family
+    formula: Any,
+    frame: pd.DataFrame,
+    scope: Mapping[str, Any],
+    weights: Any,
+    cvs: list[Any],
+    family: Family,
+    groups: Any = None,
 ) -> Request:
-    """Arrays of weights and fold labels become columns, so that rows are dropped from all alike."""
+    """Arrays of weights, groups and fold labels become columns, so that rows are dropped from all alike."""
     table = Table(frame)
     added: dict[str, Any] = {}
 
@@ -140,10 +151,11 @@ def read_request(
 
     weight_column = None if weights is None else column("weights", weights)
     fold_columns = [column("cv", cv) if schemes.is_labels(cv) else None for cv in cvs]
-    reserved = {name for name in [weight_column, *fold_columns] if name is not None}
+    group_column = None if groups is None else column("groups", groups)
+    reserved = {name for name in [weight_column, group_column, *fold_columns] if name is not None}
     parsed = parse(formula, table.position, scope, reserved, family)
     among_numbers = any(pd.api.types.is_numeric_dtype(x.dtype) and x.dtype.kind != "b" for x in table.arrays)
-    return Request(parsed, table.extended(added), scope, weight_column, fold_columns, among_numbers)
+    return Request(parsed, table.extended(added), scope, weight_column, group_column, fold_columns, among_numbers)
 
 
 def _by_row(option: str, value: Any, frame: pd.DataFrame) -> Any:
@@ -165,15 +177,47 @@ def _by_row(option: str, value: Any, frame: pd.DataFrame) -> Any:
 
 
 def _labelled(table: Table, name: str | None, cv: Any, rows: Ints | None) -> Splits | None:
-    if rows is not None and (schemes.is_pairs(cv) or len(getattr(cv, "test_fold", ())) == table.n):
-        # Explicit positions, as in scikit-learn's PredefinedSplit, count the rows of the whole frame.
-        return schemes.from_option(cv, table.n, 0).within(rows, table.n)
     if name is None:
-        return None
+        return None if rows is None else _by_position(cv, table.n, rows)
+    codes = _codes(table, name, rows)
+    check_labels(name, int(np.count_nonzero(codes < 0)))
+    return schemes.from_labels(codes)
+
+
+def _codes(table: Table, name: str, rows: Ints | None) -> Ints:
+    """Each label's place in their order, or -1 where it is missing."""
     column = table.column(name).as_factor().take(rows)
-    check_labels(name, int(np.count_nonzero(column.missing)))
     order = sorted(range(len(column.labels)), key=lambda code: label_key(column.labels[code]))
-    return schemes.from_labels(np.argsort(order)[column.values])
+    return np.append(np.argsort(order), -1)[column.values]
+
+
+def _group_codes(table: Table, name: str, rows: Ints | None) -> Ints:
+    codes = _codes(table, name, rows)
+    if absent := int(np.count_nonzero(codes < 0)):
+        raise SelectionError(f"The group, {name!r}, is missing in {count(absent, 'row')}. Label them, or drop them.")
+    if codes.min() == codes.max():
+        raise SelectionError(f"The rows in use are all of one group. Check {name!r}, or leave out groups=.")
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def later_splits(rows: Rows, index: pd.Index | None, cv: Any, seed: int) -> Splits:
+    """The scheme for a value of `cv=` once the frame is gone. Labels may count its rows, or those used."""
+    n, places = rows.source or (rows.n, None)
+    if isinstance(cv, str) and cv != "loo":
+        raise SelectionError(f"A fit does not keep the frame's other columns. Pass the labels: cv=data[{cv!r}].")
+    if not schemes.is_labels(cv):
+        return (places is not None and _by_position(cv, n, places)) or rows.scheme(cv, seed)
+    if isinstance(cv, pd.Series) and index is not None and cv.index.is_unique and index.isin(cv.index).all():
+        cv = cv.loc[index]
+    is_whole = len(cv) != rows.n
+    frame = pd.DataFrame({"cv": _by_row("cv", np.asarray(cv), pd.DataFrame(index=range(n if is_whole else rows.n)))})
+    return _labelled(Table(frame), "cv", None, places if is_whole else None) or rows.scheme(None, seed)
+
+
+def _by_position(cv: Any, n: int, rows: Ints) -> Splits | None:
+    """Explicit positions, as in scikit-learn's PredefinedSplit, count all the n rows of the frame."""
+    is_explicit = schemes.is_pairs(cv) or len(getattr(cv, "test_fold", ())) == n
+    return schemes.from_option(cv, n, 0).within(rows, n) if is_explicit else None
 
 
 def check_labels(name: str, absent: int) -> None:

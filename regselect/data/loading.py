@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..design import least_squares_only, read_family, to_frame
-from ..errors import check_choice
+from ..errors import SelectionError, check_choice
 from .dataset import Dataset, load_in_memory, read_request
 
 
@@ -26,6 +26,7 @@ def load(
     scope: Mapping[str, Any],
     family: Any,
     weights: Any,
+    groups: Any,
     missing: Any,
     cvs: list[Any],
     seed: int | None,
@@ -39,7 +40,11 @@ def load(
     if is_partitioned(data):
         if not family.is_gaussian:
             raise least_squares_only("A Dask frame", family, "Pass data.compute(), or a sample of it that fits.")
+        if groups is not None:
+            raise SelectionError(
+                "groups= needs the rows in memory. Pass data.compute(), or a column of fold labels as cv=."
+            )
         from .dask import load_partitioned
 
         return load_partitioned(formula, data, scope, weights, missing, cvs, seed)
-    return load_in_memory(read_request(formula, to_frame(data), scope, weights, cvs, family), missing, cvs)
+    return load_in_memory(read_request(formula, to_frame(data), scope, weights, cvs, family, groups), missing, cvs)

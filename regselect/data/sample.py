@@ -34,9 +34,13 @@ class Sample:
         self.n, self.moments = moments.n, moments
 
     @property
-    def strata(self) -> Floats | None:
-        """The values that seeded folds and halves share out evenly."""
+    def groups(self) -> Ints | None:
+        """Each row's group, numbered from 0 with none left out."""
         return None
+
+    def scheme(self, cv: Any, seed: int) -> Splits:
+        """The one for a value of `cv=` that is not fold labels."""
+        return from_option(cv, self.n, seed)
 
     def folds(self, splits: Splits) -> Folds[Moments]:
         return self.in_memory("Tuning within so few outer folds, or on folds of its own,").folds(splits)
@@ -54,9 +58,10 @@ class Sample:
         train = rows.sides(splits, fold)[0]
         if inner is splits:
             return rows.take(train), from_labels(rows.fold_of(splits)[train])
+        part = rows.take(train)
         if inner is not None and inner.splitter is not None:
-            return rows.take(train), from_option(inner.splitter, len(train), 0, rows.take(train).strata)
-        return rows.take(train), inner and inner.within(train, self.n)
+            return part, part.scheme(inner.splitter, 0)
+        return part, inner and inner.within(train, self.n, part.groups)
 
     def in_memory(self, purpose: str) -> "Rows":
         """The rows themselves, or an error that says that `purpose` needs them."""
@@ -92,18 +97,33 @@ class Rows(Sample):
         self.n = len(self.rows)
         self.offset: Any = 0
         self.trials: Floats | None = None  # of a cbind() response
+        self.labels: Ints | None = None  # of the groups
+        self.source: tuple[int, Ints | None] | None = None  # the frame's length, and the places of these rows in it
         self.is_binomial = False
 
     @classmethod
-    def of(cls, encoding: Encoding, Z: Floats, weights: Floats | None, offset: Any, trials: Floats | None) -> "Rows":
+    def of(cls, encoding: Encoding, Z: Floats, weights: Floats | None, **known: Any) -> "Rows":
+        """`known` may hold the `offset`, `trials`, `labels` and `source`."""
         rows = cls(Z, weights, encoding.intercept)
-        rows.offset, rows.trials, rows.is_binomial = offset, trials, encoding.family.name == "binomial"
+        vars(rows).update(known, is_binomial=encoding.family.name == "binomial")
+        return rows
+
+    def with_values(self, Z: Floats) -> "Rows":
+        """With other columns, and all else the same."""
+        other = self.take(np.arange(self.n))
+        other.Z = Z
+        return other
+
+    def holding(self, Z: Floats, weights: Floats | None) -> "Rows":
+        """These rows and their groups, with other values: a row of Z for each, and no offset."""
+        rows = Rows(Z, weights, self.centred)
+        rows.labels = self.groups
         return rows
 
     def take(self, positions: Ints) -> "Rows":
         part = copy.copy(self)
         part.rows, part.n = self.rows[positions], len(positions)
-        for name in ("moments", "y", "dealt"):
+        for name in ("moments", "y", "groups", "dealt"):
             vars(part).pop(name, None)
         return part
 
@@ -115,26 +135,36 @@ class Rows(Sample):
         """Weights, offsets or trials, for just these rows."""
         return values[self.rows] if np.ndim(values) else np.full(self.n, otherwise)
 
-    @property
-    def strata(self) -> Floats | None:
-        return self.y if self.is_binomial else None
+    @lazy
+    def groups(self) -> Ints | None:  # type: ignore[override]
+        return None if self.labels is None else np.unique(self.labels[self.rows], return_inverse=True)[1]
+
+    def scheme(self, cv: Any, seed: int) -> Splits:
+        return from_option(cv, self.n, seed, self.y if self.is_binomial else None, self.groups)
+
+    def _strata(self) -> Floats | None:
+        """For each group, or each row, the value that seeded folds and halves share out evenly."""
+        if self.groups is None:
+            return self.y if self.is_binomial else None
+        return np.bincount(self.groups, self.y * self.is_binomial) / np.bincount(self.groups)
+
+    def _by_row(self, values: Any) -> Any:
+        return values if self.groups is None else values[self.groups]
 
     def fold_of(self, splits: Splits) -> Ints:
         known = vars(self).get("dealt")
         if known is None or known[0] is not splits:
-            folds = splits.fold_of(0, self.n, self.n) if self.strata is None else splits.stratified(self.strata)
+            strata = self._strata() if splits.kind in ("folds", "holdout") else None
+            folds = splits.fold_of(0, self.n, self.n) if strata is None else self._by_row(splits.stratified(strata))
             known = self.dealt = splits, folds
         return known[1]
 
     def halves(self, *seed: int) -> tuple[Ints, Ints]:
-        """The positions of a random half of the rows, and of the others."""
-        rng = np.random.default_rng(seed)
-        if self.strata is None:
-            first, second = np.split(rng.permutation(self.n), [self.n // 2])
-        else:
-            order = by_strata(self.strata, rng)
-            first, second = order[1::2], order[::2]
-        return np.sort(first), np.sort(second)
+        """The positions of a random half of the rows, or of the groups, and of the others."""
+        rng, strata = np.random.default_rng(seed), self._strata()
+        is_first = np.zeros(self.n if strata is None else len(strata), dtype=bool)
+        is_first[rng.permutation(self.n)[: self.n // 2] if strata is None else by_strata(strata, rng)[1::2]] = True
+        return np.flatnonzero(self._by_row(is_first)), np.flatnonzero(~self._by_row(is_first))
 
     def _moments(self, positions: Any) -> Moments:
         return Moments.of_rows(self.Z, self.weights, self.rows[positions], self.centred)

@@ -45,16 +45,13 @@ class Splits:
 
     def stratified(self, strata: Any) -> Ints:
         """As `fold_of` for all the rows. Seeded folds are dealt through each stratum in turn, to share it evenly."""
-        n = len(strata)
-        if self.kind not in ("folds", "holdout"):
-            return self.fold_of(0, n, n)
         places = np.argsort(by_strata(strata, np.random.default_rng([self.seed, 0])))
         if self.kind == "folds":
             return places % self.count
         return np.where(np.round((places + 1) * self.share) > np.round(places * self.share), 0, -1)
 
-    def within(self, rows: Ints, n: int) -> "Splits":
-        """The same scheme for some of the n rows. The user's own folds keep their rows together."""
+    def within(self, rows: Ints, n: int, groups: Ints | None = None) -> "Splits":
+        """The same scheme for some of the n rows, which have these groups. The user's own folds keep their rows."""
         if self.labels is not None:
             return from_labels(self.labels[rows])
         if self.pairs is not None:
@@ -62,8 +59,8 @@ class Splits:
             place[rows] = np.arange(len(rows))
             kept = [(a[a >= 0], b[b >= 0]) for a, b in ((place[a], place[b]) for a, b in self.pairs)]
             return from_pairs([(train, test) for train, test in kept if len(train) and len(test)], len(rows))
-        cv = {"folds": min(self.count, len(rows)), "holdout": self.share, "loo": "loo"}[self.kind]
-        return from_option(cv, len(rows), self.seed)
+        cv = {"folds": min(self.count, _units(len(rows), groups)), "holdout": self.share, "loo": "loo"}[self.kind]
+        return from_option(cv, len(rows), self.seed, groups=groups)
 
     def describe(self) -> str:
         if self.kind == "holdout":
@@ -95,30 +92,42 @@ def is_pairs(cv: Any) -> bool:
     return isinstance(cv, Sequence) and len(cv) > 0 and isinstance(cv[0], list | tuple | np.ndarray)
 
 
-def from_option(cv: Any, n: int, seed: int, classes: Any = None) -> Splits:
-    """The scheme for any value of `cv=` but fold labels. A splitter is shown a binomial response's `classes`."""
+def _units(n: int, groups: Ints | None) -> int:
+    """How many things a scheme deals out."""
+    return n if groups is None else int(groups.max()) + 1
+
+
+def from_option(cv: Any, n: int, seed: int, classes: Any = None, groups: Ints | None = None) -> Splits:
+    """The scheme for any value of `cv=` but fold labels. A splitter is shown the binomial `classes`, and the groups."""
+    units, noun = _units(n, groups), "rows" if groups is None else "groups"
+    if units < 2:
+        raise SelectionError("These rows are all of one group, and folds keep groups whole. Supply more groups.")
     if cv is None:
-        cv = min(10, n)
+        cv = min(10, units)
     if isinstance(cv, str):
-        return Splits("loo", n)
+        return Splits("loo", n) if groups is None else Splits("folds", units, seed=seed)
     if isinstance(cv, Integral) and not isinstance(cv, bool):
-        if not 2 <= int(cv) <= n:
-            raise SelectionError(f"cv={cv} is not a number of folds that {n} rows allow. Use 2 to {n}.")
+        if not 2 <= int(cv) <= units:
+            raise SelectionError(f"cv={cv} is not a number of folds that {units} {noun} allow. Use 2 to {units}.")
         return Splits("folds", int(cv), seed=seed)
     if isinstance(cv, Real) and not isinstance(cv, bool):
         check_number("cv, as a hold-out share,", cv, 0, 1)
-        if not 2 <= round(float(cv) * n) <= n - 2:
-            raise SelectionError(f'cv={cv} leaves under 2 of the {n} rows on one side. Use folds, or cv="loo".')
+        if not 2 <= round(float(cv) * units) <= units - 2:
+            raise SelectionError(f'cv={cv} leaves under 2 of the {units} {noun} on one side. Use folds, or cv="loo".')
         return Splits("holdout", 1, share=float(cv), seed=seed)
     if is_pairs(cv):
         return from_pairs(cv, n)
     if hasattr(cv, "split"):
         try:
-            pairs = list(cv.split(np.empty((n, 0)), *([] if classes is None else [classes])))
+            pairs = list(
+                cv.split(
+                    np.empty((n, 0)), *([classes, groups] if groups is not None else [classes] * (classes is not None))
+                )
+            )
         except (TypeError, ValueError) as error:
             raise SelectionError(
                 f"The splitter {type(cv).__name__} cannot split the {n} rows in use: {error} "
-                "If it needs groups or classes, pass a column or an array of fold labels as cv=."
+                "If it needs groups, pass groups=. Otherwise, pass a column or an array of fold labels as cv=."
             ) from error
         return replace(from_pairs(pairs, n), splitter=None if hasattr(cv, "test_fold") else cv)
     raise SelectionError(

@@ -150,7 +150,13 @@ class Encoding:
         """The response as numbers, and the trials if it is a cbind()."""
         if self.classes is not None:
             column = self.reader.variable(table, self.response, rows)[0].as_factor()
-            return column.among(self.classes)[column.values].astype(float), None
+            y = np.append(column.among(self.classes), np.nan)[column.values]
+            if (y < 0).any():
+                other = column.labels[column.values[np.argmax(y < 0)]]
+                raise SelectionError(
+                    f"{self.response} has the class {other!r}, where the fit knows {listing(self.classes)}."
+                )
+            return y, None
         values = self._numbers(table, self.response, rows).reshape(table.n if rows is None else len(rows), -1)
         if values.shape[1] == 1:
             return values[:, 0], None
@@ -170,6 +176,17 @@ class Encoding:
         terms = (self.terms[t] for t in np.unique(owners(self.starts, columns)).tolist())
         return list(dict.fromkeys(itertools.chain(*terms, self.offsets)))
 
+    def _table(self, frame: Any, variables: list[str]) -> Table:
+        needed = self.reader.sources(variables) if self.reader.lags else ()
+        return with_lags(Table(frame), {name: lag for name, lag in self.reader.lags.items() if name in needed})
+
+    def new_outcomes(self, frame: Any) -> tuple[Floats, Floats | None, Floats | None]:
+        """The response on every row of a frame, nan where it is missing; any weights that it has; and the trials."""
+        table = self._table(frame, [self.response])
+        y, trials = self.outcomes(table, None)
+        weights = self.reader.weight_of(table) if self.reader.weights in table.position else None
+        return y, weights if trials is None else trials if weights is None else weights * trials, trials
+
     def new_rows(self, frame: Any, columns: Ints, unseen: str, means: Floats) -> tuple[Floats, Any]:
         """Some columns on every row of a frame, and the offset. A row that cannot be encoded is nan.
 
@@ -180,8 +197,7 @@ class Encoding:
         for name in variables:
             if name in reader.expressions and not reader.expressions[name].rowwise:
                 raise not_rowwise(name, "so new rows cannot be encoded as the training rows were")
-        needed = reader.sources(variables) if reader.lags else ()
-        table = with_lags(Table(frame), {name: lag for name, lag in reader.lags.items() if name in needed})
+        table = self._table(frame, variables)
         for name in table.irregular([name for name in variables if name not in reader.expressions], None):
             if undefined := reader.variable(table, name, None)[1]:
                 raise not_finite(name, undefined)

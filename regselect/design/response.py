@@ -51,7 +51,7 @@ def learn_classes(name: str, column: Column, order: list[Any] | None, weighted: 
     )
 
 
-def check_values(name: str, y: Floats, family: Family) -> None:
+def check_values(name: str, y: Floats, family: Family, to_train: bool = True) -> None:
     if family.name == "gamma" and (rows := int(np.count_nonzero(y <= 0))):
         remedy = 'For an outcome with zeros, use family="poisson" or "negative_binomial".'
         if y.min() < 0:
@@ -64,5 +64,7 @@ def check_values(name: str, y: Floats, family: Family) -> None:
             f'family="{family.name}" needs counts, and {name} is negative in {count(rows, "row")}. Correct those '
             "values, or set them to NaN if they stand for missing ones."
         )
-    if family.name == "binomial" and y.min() == y.max() and y[0] in (0, 1):
+    if family.name == "binomial" and (rows := int(np.count_nonzero(y > 1))):
+        raise SelectionError(f"The response, {name}, is over 1 in {count(rows, 'row')}. Code it as it was in training.")
+    if family.name == "binomial" and to_train and y.min() == y.max() and y[0] in (0, 1):
         raise SelectionError(f"The response, {name}, has one class in every row used. Check its counts.")

@@ -13,6 +13,7 @@ from .report import shorten
 
 # These read on both white and near-black.
 BLUE, ORANGE, GREY = "#3b82d6", "#e8710a", "#8c8c8c"
+MOST_POINTS = 20_000
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "IPAexGothic")
 
 
@@ -52,6 +53,22 @@ def share_bars(ax: Any, names: Sequence[str], shares: Any, marked: Any, label: s
     ax.barh(range(len(names)), shares, color=[ORANGE if mark else BLUE for mark in marked])
     name_rows(ax, names)
     ax.set(xlim=(0, 1), xlabel=label)
+    return ax
+
+
+def points(ax: Any, x: Any, y: Any) -> None:
+    """A scatter that stays light, and small on disk, with many rows."""
+    n = len(x)
+    size, opacity = (4, 0.6) if n < 1000 else (2, 0.35)
+    ax.plot(x, y, "o" if n < MOST_POINTS else ",", color=BLUE, ms=size, mew=0, alpha=opacity, rasterized=n > 1000)
+
+
+def panels(ax: Any, rows: int, columns: int, height: float) -> Any:
+    """The user's axes, or those of a new figure with several."""
+    if ax is None:
+        ax = plt.subplots(rows, columns, figsize=(7.6, 0.5 + height * rows), layout="constrained")[1]
+        for panel in np.ravel(ax):
+            panel.spines[["top", "right"]].set_visible(False)
     return ax
 
 

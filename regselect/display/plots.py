@@ -11,13 +11,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..arrays import Floats, Ints
 from ..errors import SelectionError, check_choice
-from ..models.glm import Distribution
 from ..problems import LABELS
 from ..tuning import Choice, Result
-from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, row_axes, share_bars, spread_out
-from .report import numbers, shorten
+from . import by_column, diagnostics
+from .drawing import BLUE, GREY, ORANGE, axes, literal, name_rows, panels, row_axes, share_bars, spread_out
+from .report import shorten, told_apart
 
-MOST_LABELS, MOST_LINES, MOST_MODELS, MOST_TERMS, MOST_POINTS = 16, 2000, 15, 30, 20_000
+MOST_LABELS, MOST_LINES, MOST_MODELS, MOST_TERMS = 16, 2000, 15, 30
 
 
 def plot_selection(result: Result, kind: str | None, ax: Any) -> Any:
@@ -28,7 +28,12 @@ def plot_selection(result: Result, kind: str | None, ax: Any) -> Any:
         "subsets": _subsets,
         "variance": _variance,
         "importance": _importance,
-        "residuals": _residuals,
+        "columns": by_column.slopes,
+        "scores": by_column.scores,
+        "loadings": by_column.loadings,
+        "vip": by_column.vip,
+        "residuals": diagnostics.residuals,
+        "diagnostics": diagnostics.panels,
     }
     check_choice("kind", kind, (None, *plots))
     default = "cv" if result.criterion == "cv" else "criteria" if result.optima else "coefficients"
@@ -57,6 +62,8 @@ class _Along:
             )
             return cls(x, rows, method.axis, variant)
         x = (result.reported if method.axis == "step" else columns["model_size"]) * 1.0
+        if method.axis == "components":  # far beyond the best, they only fit noise, and would dwarf the rest
+            rows = rows[x[rows] <= max(20, 2 * x[max([result.row, result.optima.get(result.criterion or "", 0)])] + 2)]
         return cls(x, rows[np.argsort(x[rows], kind="stable")], method.axis)
 
     def dress(self, ax: Any) -> None:
@@ -81,14 +88,10 @@ def _criteria(result: Result, ax: Any) -> Any:
         raise SelectionError(f'method={result.method.name!r} is chosen only by cross-validation. Use kind="cv".')
     if criterion in result.optima and criterion != "cv":
         names = [criterion, *(name for name in names if name != criterion)][:4]
-    if ax is None:
-        shape = (2, 2) if len(names) == 4 else (1, len(names))
-        ax = plt.subplots(*shape, figsize=(7.6, 0.5 + 2.3 * shape[0]), layout="constrained")[1]
-        for panel in np.ravel(ax):
-            panel.spines[["top", "right"]].set_visible(False)
+    ax = panels(ax, 2, 2, 2.3) if len(names) == 4 else panels(ax, 1, len(names), 2.3)
     for name, panel in zip(names, np.ravel(ax)):
         values, best = columns[name], result.optima[name]
-        others = np.setdiff1d(np.arange(len(values)), along.rows)
+        others = np.setdiff1d(np.arange(len(values)), result.leading_rows)
         panel.plot(along.x[others], values[others], ".", color=GREY, markersize=3)
         panel.plot(along.x[along.rows], values[along.rows], color=BLUE, **along.marker)
         panel.axvline(along.x[result.row], color=GREY, linestyle="--", linewidth=1, label="chosen")
@@ -112,7 +115,7 @@ def _cv(result: Result, ax: Any) -> Any:
     ax.axvline(along.x[best], color=ORANGE, linewidth=1.2, label="minimum")
     ax.axvline(along.x[simplest], color=ORANGE, linestyle="--", linewidth=1.2, label="one standard error")
     ax.axhline(mean[best] + error[best], color=GREY, linestyle=":", linewidth=1)
-    if np.nanmax(mean) > 30 * mean[best] > 0:
+    if np.nanmax(mean[rows]) > 30 * mean[best] > 0:
         ax.set_yscale("log")
     measure = {"gaussian": "squared error", "negative_binomial": "-2 log-likelihood"}.get(
         result.model.family.name, "deviance"
@@ -218,7 +221,12 @@ def _subsets(result: Result, ax: Any) -> Any:
     colours = [ORANGE if np.array_equal(held[model], result.members_of(result.row)) else BLUE for model in i]
     ax.bar(i, 0.84, 0.88, j - 0.42, color=colours)
     name_rows(ax, [result.terms.names[t] for t in terms])
-    ax.set_xticks(range(len(rows)), numbers(values[rows] - values[rows[0]], 2), fontsize="small", rotation=45)
+    ax.set_xticks(
+        range(len(rows)),
+        told_apart(values[rows] - values[rows[0]], 2, int(name != "cv")),
+        fontsize="small",
+        rotation=45,
+    )
     ax.set_xlim(-0.6, len(rows) - 0.4)
     ax.set_xlabel(
         f"{LABELS.get(name, name.replace('rss', 'RSS'))}: distance from the best (the chosen model is orange)"
@@ -232,8 +240,8 @@ def _variance(result: Result, ax: Any) -> Any:
     if result.model.components is None:
         raise SelectionError('kind="variance" is for method="pcr" and "pls". Use kind="coefficients".')
     ax, columns, along = axes(ax), result.path_columns, _Along.of(result)
-    ax.plot(along.x, columns["x_r2"], color=BLUE, label="predictors", **along.marker)
-    ax.plot(along.x, columns["r2"], color=ORANGE, label="response", **along.marker)
+    ax.plot(along.x[along.rows], columns["x_r2"][along.rows], color=BLUE, label="predictors", **along.marker)
+    ax.plot(along.x[along.rows], columns["r2"][along.rows], color=ORANGE, label="response", **along.marker)
     ax.axvline(along.x[result.row], color=GREY, linestyle="--", linewidth=1, label="chosen")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(ylabel="variance explained", ylim=(-0.02, 1.03))
@@ -252,20 +260,3 @@ def _importance(result: Result, ax: Any) -> Any:
     return share_bars(
         ax, [result.terms.names[t] for t in order], average.importance[order], result.members_of(0)[order], label
     )
-
-
-def _residuals(result: Result, ax: Any) -> Any:
-    rows, model = result.rows("The residual plot"), result.model
-    X = rows.Z[:, model.columns]
-    fitted, residuals = model.mean(X, rows.offset), -model.linear(X, less=rows.y)
-    if not model.family.is_gaussian:
-        law = Distribution(rows, model.family, model.theta)
-        residuals = np.sign(rows.y - fitted) * np.sqrt(law.weights * law.deviances(fitted))
-    ax, n = axes(ax), len(fitted)
-    ax.axhline(0, color=GREY, linewidth=1)
-    size, opacity = (4, 0.6) if n < 1000 else (2, 0.35)
-    marker = "o" if n < MOST_POINTS else ","
-    ax.plot(fitted, residuals, marker, color=BLUE, ms=size, mew=0, alpha=opacity, rasterized=n > 1000)
-    ax.set_xlabel(f"fitted {shorten(result.design.encoding.response, 50)}", **literal())
-    ax.set_ylabel("residual" if model.family.is_gaussian else "deviance residual")
-    return ax

@@ -110,6 +110,18 @@ def numbers(values: Iterable[float], digits: int = 5) -> list[str]:
     return ["" if math.isnan(value) else f"{value:z.{decimals}f}" for value in values]
 
 
+def told_apart(values: Iterable[float], digits: int, decimals: int = 0) -> list[str]:
+    """As `numbers`, with at least so many decimals, and up to three digits more where values would look alike."""
+    values = list(values)
+    distinct = len({f"{value:.9g}" for value in values})
+    for more in range(12):
+        cells = numbers(values, digits + more)
+        shown = min((len(cell.partition(".")[2]) for cell in cells if cell[-1:].isdigit()), default=decimals)
+        if shown >= decimals and (len(set(cells)) >= distinct or more >= 3):
+            break
+    return cells
+
+
 def number(value: float, digits: int = 5) -> str:
     """One number, to so many significant digits."""
     return numbers([value], digits)[0] if value else "0"
@@ -182,6 +194,7 @@ def _html_grid(grid: Grid) -> str:
     def cell(tag: str, text: str, i: int, j: int) -> str:
         side = "left" if j in grid.left else "right;white-space:nowrap"
         rule = ";border-bottom:1px solid rgba(128,128,128,0.7)" * (tag == "th")
+        side += ";white-space:pre" * text.startswith(" ")
         content = f"<b><u>{_html(text)}</u></b>" if (i, j) in grid.best else _html(text)
         return f'<{tag} style="padding:1px 0.7em;text-align:{side}{rule}">{content}</{tag}>'
 
@@ -214,7 +227,8 @@ def _latex(text: str) -> str:
 
 def _latex_grid(grid: Grid) -> str:
     def cell(text: str, i: int, j: int) -> str:
-        text = _latex(text) if j in grid.left else _latex(text).replace("{-}", "$-$")
+        indent, text = r"\quad " * text.startswith(" "), _latex(text.lstrip(" "))
+        text = indent + text if j in grid.left else text.replace("{-}", "$-$").replace("inf", r"$\infty$")
         text = rf"\underline{{{text}}}" if (i, j) in grid.best else text
         return rf"\textbf{{{text}}}" if i == grid.chosen else text
 

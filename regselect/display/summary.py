@@ -1,15 +1,19 @@
 """What a selection's summary says."""
 
+import math
+
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..design import readable_formula
 from ..errors import count, listing
+from ..linalg import owners
 from ..problems import CRITERIA, LABELS
 from ..tuning import Result
-from .report import Grid, Paragraphs, Report, number, numbers, shorten
+from .report import Grid, Paragraphs, Report, number, numbers, shorten, told_apart
 
 PATH_ROWS, COEFFICIENT_ROWS, TIE_ROWS, TOP_MODELS = 12, 20, 5, 8
+WIDEST = 6  # columns of one term that get a line each
 FORMULA_WIDTH, NAME_WIDTH, STEP_WIDTH = 440, 48, 42
 
 
@@ -33,9 +37,13 @@ def summarise(result: Result) -> Summary:
     return Summary(f"{result.method.title} for {shorten(encoding.response, NAME_WIDTH)}", parts)
 
 
+def describe_rows(n: int, groups: int | None, weighted: bool = False) -> str:
+    return f"{n:,} {'weighted ' * weighted}rows" + (f" in {groups:,} groups" if groups else "")
+
+
 def _overview(result: Result) -> list[str]:
     procedure, columns, row = result.procedure, result.path_columns, result.row
-    rows = f"{result.model.n:,} {'weighted ' * (result.design.encoding.reader.weights is not None)}rows"
+    rows = describe_rows(result.model.n, result.design.groups, result.design.encoding.reader.weights is not None)
     first = f"{rows}; {count(len(result.terms), 'candidate term')} in {count(int(result.terms.starts[-1]), 'column')}."
     model, family = result.model, result.model.family
     if not family.is_gaussian:
@@ -56,9 +64,9 @@ def _overview(result: Result) -> list[str]:
         f"log-likelihood {result.model.llf:.2f}",
     ]
     measures += [] if model.theta is None else [f"theta {model.theta:.5g}"]
-    second = f"Chosen {_how(result)}: {', '.join(what)}."
+    second = f"Chosen {how_chosen(result)}: {', '.join(what)}."
     if result.average is not None:
-        second = f"The average of {count(len(columns['df']), 'model')}, weighted {_how(result)}."
+        second = f"The average of {count(len(columns['df']), 'model')}, weighted {how_chosen(result)}."
     return [first, second, f"{', '.join(measures)}."]
 
 
@@ -68,12 +76,12 @@ def _tuning(result: Result) -> list[str]:
     return ["penalty"] * (path.penalty is not None) + [result.method.variant] * (path.variant is not None)
 
 
-def _how(result: Result) -> str:
+def how_chosen(result: Result) -> str:
     choice = result.procedure.choice
     if not choice.is_open or choice.criterion is None:
         return "as asked"
     if choice.criterion == "cv":
-        return f"by {result.scheme.describe()}{' and the one-standard-error rule' * (choice.rule == '1se')}"
+        return f"by {result.describe_folds()}{' and the one-standard-error rule' * (choice.rule == '1se')}"
     return result.method.describe(choice.criterion, result.model.family.is_gaussian) or f"by {_label(choice.criterion)}"
 
 
@@ -124,7 +132,8 @@ def _path(result: Result) -> Grid:
             best.add((layout.index(optima[name]), len(cells)))
         values = columns[name][shown]
         header = "adj R2" if name == "adj_r2" else _label(name)
-        cells[header] = [f"{x:z.4f}" for x in values] if name == "adj_r2" else numbers(values, 4 if name == "cp" else 5)
+        digits, decimals = {"cp": (4, 1), "cv": (5, 0)}.get(name, (5, 1))
+        cells[header] = [f"{x:z.4f}" for x in values] if name == "adj_r2" else told_apart(values, digits, decimals)
     if "cv" in optima:
         cells["SE"] = numbers(columns["cv_se"][shown], 3)
     lines = iter(zip(*cells.values()))
@@ -208,20 +217,40 @@ def _near_ties(result: Result) -> list[Grid]:
     ] * bool(rows)
 
 
+def by_term(result: Result, columns: Ints) -> list[tuple[int, Ints]]:
+    """Each of the formula's terms that has some of these columns, and their places."""
+    term_of = owners(result.design.encoding.starts, columns)
+    order = np.argsort(term_of, kind="stable")
+    terms, firsts = np.unique(term_of[order], return_index=True)
+    return list(zip(terms.tolist(), np.split(order, firsts[1:])))
+
+
 def _coefficients(result: Result) -> Grid:
-    model = result.model
-    standardised = model.slopes * model.spreads[model.columns] / model.spreads[-1]
-    shown, title = np.arange(len(standardised)), "Coefficients"
-    if len(shown) > COEFFICIENT_ROWS:
-        shown = np.argsort(-np.abs(standardised), kind="stable")[: COEFFICIENT_ROWS * 3 // 4]
-        title += f" (the {len(shown)} largest of {len(standardised):,} when standardised; params has all)"
-    names = [shorten(name, NAME_WIDTH) for name in result.names(model.columns[shown])]
-    rows = [(name, number(model.slopes[j]), f"{standardised[j]:z.3f}") for name, j in zip(names, shown)]
-    intercept = [("Intercept", number(model.intercept or 0.0), "")] * result.terms.intercept
-    if result.average is None:
-        return Grid(title, ["column", "coef", "standardised"], intercept + rows, [0])
-    errors = result.on_all_columns(result.average.errors)[
-        ["Intercept"] * len(intercept) + result.names(model.columns[shown])
-    ]
-    table = [(name, coef, number(error, 3), last) for (name, coef, last), error in zip(intercept + rows, errors)]
-    return Grid(f"Averaged {title.lower()}", ["column", "coef", "std err", "standardised"], table, [0])
+    """A term of many columns takes one line. Included terms always show, and the largest of the others."""
+    model, term_names = result.model, result.design.encoding.term_names
+    standardised, lines = model.slopes * model.spreads[model.columns] / model.spreads[-1], list[Ints]()
+    for _, places in by_term(result, model.columns):
+        lines += [places] if len(places) > WIDEST else list(places[:, None])
+    title, is_included = "Coefficients", result.terms.forced[owners(result.terms.starts, model.columns)]
+    included, others = ([x for x in lines if is_included[x[0]] == side] for side in (True, False))
+    if len(lines) > COEFFICIENT_ROWS and len(others) > (room := max(COEFFICIENT_ROWS * 3 // 4 - len(included), 5)):
+        sizes = np.array([math.hypot(*standardised[places]) for places in others])
+        lines = included + [others[i] for i in np.argsort(-sizes, kind="stable")[:room]]
+        first = "those included, and " * bool(included)
+        title += f" ({first}the {room} largest of {len(others):,} when standardised; params has all)"
+    errors = None if result.average is None else result.on_all_columns(result.average.errors)
+
+    def row(name: str, coef: float, last: str) -> list[str]:
+        return [shorten(name, NAME_WIDTH), number(coef), *([] if errors is None else [number(errors[name], 3)]), last]
+
+    rows = [] if model.intercept is None else [row("Intercept", model.intercept, "")]
+    for places in lines:
+        column = model.columns[places[:1]]
+        if len(places) == 1:
+            rows.append(row(result.names(column)[0], model.slopes[places[0]], f"{standardised[places[0]]:z.3f}"))
+        else:
+            name = term_names[owners(result.design.encoding.starts, column[0])]
+            rows.append([shorten(name, NAME_WIDTH), f"({len(places):,} columns)", *[""] * (1 + (errors is not None))])
+    if errors is None:
+        return Grid(title, ["column", "coef", "standardised"], rows, [0])
+    return Grid(f"Averaged {title.lower()}", ["column", "coef", "std err", "standardised"], rows, [0])

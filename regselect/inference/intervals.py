@@ -1,162 +1,164 @@
-"""p-values and intervals that allow for the selection.
-
-A chosen coefficient is eta'y. Moving y along eta changes that coefficient and nothing independent of it,
-so given everything else, the coefficient is normal, truncated to where the same model is chosen. That
-region is found by rerunning the whole selection at points along the line.
-"""
+"""Three ways to allow for the selection, and the table that each gives."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints
-from ..data import Folds, Sample, Splits
+from ..arrays import Bools, Floats, Ints
 from ..design import least_squares_only
 from ..errors import SelectionError, check_choice, check_number, listing, warn
-from ..linalg import Moments, Terms, in_turn
+from ..linalg import in_turn, owners
 from ..models.model import Model
 from ..problems import Problem
 from ..runtime import jobs
-from ..tuning import Outcome, Result, check_selects_terms, rerun_on, run
+from ..tuning import Result, check_selects_terms, read_terms, rerun_on
 from . import truncated
+from .conditional import Line
+from .double import select_controls
+from .sandwich import Contrast, Sandwich
 
-T = TypeVar("T")
-
-COLUMNS = ["coef", "p_value", "lower", "upper"]
-# Where the line is probed, in standard errors: finely around the estimate and around zero, then outwards.
-_NEAR = np.concatenate([np.arange(0.15, 3.1, 0.15), np.arange(3.3, 6, 0.3), [7, 9, 12, 17, 25, 40, 100, 300, 1e3, 1e4]])
-_AROUND_ZERO = np.arange(-6, 6.1, 0.25)
+COLUMNS = ["coef", "p_value", "lower", "upper", "std_err", "joint_p_value"]
+WHOLE_LINE = np.array([[-np.inf, np.inf]])
 
 
-def infer(result: Result, level: float, how: str) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Inference:
+    table: pd.DataFrame
+    columns: Ints  # of its rows
+    model: Model  # the unshrunk fit that was tested
+    level: float
+    how: str  # or "given", where nothing was selected
+    cov: str
+    groups: int | None  # among the rows that tested it
+
+
+def usual_way(result: Result) -> str:
+    """Conditioning, where it can be done."""
+    can = result.model.family.is_gaussian and not math.isnan(result.outcome.plan.criteria.sigma2)
+    return "conditional" if can or result.terms.forced.all() else "split"
+
+
+def infer(result: Result, level: float, how: str, cov: Any, terms: Any, widest: float = math.inf) -> Inference:
+    """A term of more columns than `widest` gets only its joint test."""
     check_number("level", level, 0, 1)
-    check_choice("how", how, ("conditional", "split"))
-    check_selects_terms(result, "inference()")
-    if how == "conditional" and not result.model.family.is_gaussian:
-        raise least_squares_only("Conditional inference", result.model.family, 'Use inference(how="split").')
-    columns, table = _conditional(result, level) if how == "conditional" else _split(result, level)
-    return pd.DataFrame(np.reshape(table, (-1, 4)), result.names(columns), COLUMNS)
+    check_choice("how", how, ("conditional", "split", "double"))
+    cov, given = _read_cov(result, cov), result.terms.forced.all()
+    if not given:
+        check_selects_terms(result, "inference()")
+    wanted = np.ones(len(result.terms), dtype=bool) if terms is None else read_terms(terms, result.terms)
+    problem, columns, line = result.problem("inference()"), result.model.columns, None
+    if how == "double":
+        wanted = _treatments(result, None if terms is None else wanted)
+        columns = select_controls(result, wanted)
+    elif how == "split":
+        problem, columns = _split(result)
+    elif not given:
+        if not problem.is_quadratic:
+            raise least_squares_only("Conditional inference", result.model.family, 'Use inference(how="split").')
+        if terms is not None and (absent := result.term_names(wanted & ~result.members)):
+            raise SelectionError(f"{listing(absent)} is not in the chosen model. To test it, pass it as include=.")
+        line = Line(result)
+    model = problem.fit(columns[np.sort(in_turn(problem.moments.take(columns), problem.intercept).basis)])
+    spanning = model.columns if line is None else np.arange(problem.moments.p)
+    sample = problem.sample if problem.is_quadratic else problem.scoring(model)
+    sandwich = Sandwich(sample, problem.intercept, model.columns, spanning, cov, _variance(result, model))
+    places = np.flatnonzero(wanted[owners(result.terms.starts, model.columns)])
+    places = places[np.argsort(model.columns[places])]
+    table = _table(result, model, sandwich, line, places, level, widest, problem.unbounded(model.columns))
+    groups = None if problem.sample.groups is None else int(problem.sample.groups.max()) + 1
+    return Inference(
+        table, model.columns[places], model, level, "given" if given and how == "conditional" else how, cov, groups
+    )
 
 
-class _Moved(Sample):
-    """A sample whose response has had X slopes added to it. The folds stay as they are."""
-
-    def __init__(self, sample: Sample, folds: list[tuple[Moments, Moments]], slopes: Floats) -> None:
-        super().__init__(sample.moments.shifted(slopes))
-        self.sample, self.pairs, self.slopes = sample, folds, slopes
-
-    def folds(self, splits: Splits) -> Folds[Moments]:
-        pairs, slopes = self.pairs, self.slopes
-        return Folds(len(pairs), lambda i: (pairs[i][0].shifted(slopes), pairs[i][1].shifted(slopes)))
-
-    def scan(self, function: Callable[[Floats, Floats], T], splits: Splits | None = None) -> list[T]:
-        slopes = self.slopes
-
-        def moved(rows: Floats, weights: Floats) -> T:
-            rows[:, -1] += rows[:, :-1] @ slopes
-            return function(rows, weights)
-
-        return self.sample.scan(moved, splits)
+def _read_cov(result: Result, cov: Any) -> str:
+    check_choice("cov", cov, (None, "HC3", "cluster", "nonrobust"))
+    if cov == "cluster" and result.design.groups is None:
+        raise SelectionError('cov="cluster" needs to know the clusters. Pass groups= to select().')
+    return cov or ("cluster" if result.design.groups else "HC3" if result.procedure.sigma2 is None else "nonrobust")
 
 
-def _model_columns(outcome: Outcome, terms: Terms) -> Ints:
-    members = outcome.path.members
-    return outcome.path.slopes(outcome.row)[0] if members is None else terms.columns(members[outcome.row])
+def _variance(result: Result, model: Model) -> float | None:
+    """That of a working residual, unless least squares is to estimate it."""
+    return result.procedure.sigma2 if model.family.is_gaussian else model.dispersion
 
 
-def _unshrunk(problem: Problem, columns: Ints) -> Model:
-    """The ordinary fit on those of the columns that are independent."""
-    return problem.fit(columns[np.sort(in_turn(problem.moments.take(columns), problem.intercept).basis)])
+def _treatments(result: Result, named: Bools | None) -> Bools:
+    treatments = result.terms.forced if named is None else named
+    if not treatments.any() or (treatments & ~result.terms.forced).any():
+        raise SelectionError('how="double" is for terms that are in every model. Pass the treatment as include=.')
+    return treatments
 
 
-def _conditional(result: Result, level: float) -> tuple[Ints, list[list[float]]]:
-    problem, terms, sigma2 = result.problem("inference()"), result.terms, result.outcome.plan.criteria.sigma2
-    if math.isnan(sigma2):
-        raise SelectionError(
-            f"inference() needs the noise variance, and with {result.model.n} rows the full model leaves nothing to "
-            'estimate it from. Pass sigma2= to select(), or use inference(how="split").'
-        )
-    sample, splits, moments = problem.sample, result.scheme, problem.moments
-    procedure = result.procedure.for_rerun(terms, sample.n, result.outcome, exact=True)
-    chosen = _model_columns(result.outcome, terms)
-    if result.outcome.is_unproven and not np.array_equal(
-        _model_columns(run(procedure, problem, terms, splits), terms), chosen
-    ):
-        raise SelectionError(
-            "This model came from a search that time_limit cut short, so it cannot be repeated exactly. "
-            'Pass time_limit=0 to select() for local search alone, or use inference(how="split").'
-        )
-    folds = sample.folds(splits) if procedure.tuned else None
-    pairs = [folds.fold(i) for i in range(folds.count)] if folds else []
-    model = _unshrunk(problem, result.model.columns)
-    assert model.covariance_root is not None
-    columns, coefs, covariance = model.columns, model.slopes, model.covariance_root @ model.covariance_root.T
-
-    def one(j: int) -> list[float]:
-        error, direction = math.sqrt(sigma2 * covariance[j, j]), np.zeros(moments.p)
-        direction[columns] = covariance[j] * (error / covariance[j, j])
-
-        def same_model(distance: float) -> bool:
-            jobs.checkpoint()
-            try:
-                outcome = run(procedure, problem.on(_Moved(sample, pairs, distance * direction)), terms, splits)
-            except SelectionError:  # there, no model has the size that was asked for
-                return False
-            return np.array_equal(_model_columns(outcome, terms), chosen)
-
-        region = _region(same_model, -coefs[j] / error)
-        lower, upper = truncated.interval(level, region)
-        return [
-            coefs[j],
-            truncated.p_value(-coefs[j] / error, region),
-            coefs[j] + lower * error,
-            coefs[j] + upper * error,
-        ]
-
-    return columns, jobs.each(one, range(len(columns)), threaded=moments.p > 60, label="Inference", unit="coefficients")
-
-
-def _region(inside: Callable[[float], bool], zero: float) -> Floats:
-    """The intervals of the line where `inside` holds. The estimate, at 0, is in one; `zero` is the null value."""
-    others = np.concatenate([zero + _AROUND_ZERO, zero * np.array([0.25, 0.5, 0.75, 1.25, 1.5, 2, 3])])
-    points = np.unique(np.concatenate([-_NEAR, [0.0], _NEAR, others[np.abs(others) > 6]]))
-    flags = np.array([not point or inside(point) for point in points])
-    changes = np.flatnonzero(flags[1:] != flags[:-1])
-    nearest = changes[np.argsort(np.abs(points[changes] + points[changes + 1]))[:2]]
-    edges = []
-    for i in changes:
-        low, high = points[i], points[i + 1]
-        # The nearest edges decide the result, and are found to a small share of their distance.
-        for _ in range(50 if i in nearest else 3):
-            if high - low < 1e-6 * min(1.0, abs(low), abs(high)):
-                break
-            middle = (low + high) / 2
-            low, high = (middle, high) if inside(middle) == flags[i] else (low, middle)
-        edges.append((low + high) / 2)
-    return np.reshape([-np.inf] * int(flags[0]) + edges + [np.inf] * int(flags[-1]), (-1, 2))
-
-
-def _split(result: Result, level: float) -> tuple[Ints, Floats]:
+def _split(result: Result) -> tuple[Problem, Ints]:
+    """The rows that test, and the columns that the others chose."""
     purpose = 'inference(how="split")'
     rows, choice = result.rows(purpose), result.procedure.choice
     first, second = rows.halves(result.procedure.seed, 2)
     # The model must leave the second half degrees of freedom to test with.
     most = min(max(len(second) - 3, 0), len(second) if choice.max_size is None else choice.max_size)
-    outcome = rerun_on(result, replace(result.procedure, choice=replace(choice, max_size=most)), first, purpose)
-    tested = result.problem(purpose).on(rows.take(second))
-    model = _unshrunk(tested, _model_columns(outcome, result.terms))
-    assert model.covariance_root is not None
-    columns, coefs = model.columns, model.slopes
-    variance = max(model.dispersion, tested.moments.floor / model.df_resid) if tested.is_quadratic else model.dispersion
-    errors = np.linalg.norm(model.covariance_root[len(model.covariance_root) - len(columns) :], axis=1) * math.sqrt(
-        variance
+    procedure = (
+        result.procedure if result.method.dense else replace(result.procedure, choice=replace(choice, max_size=most))
     )
-    errors[np.isin(columns, unbounded := tested.unbounded(columns))] = np.inf
-    if len(unbounded):
-        warn(f"The rows that test the model are separated by {listing(result.names(unbounded))}, which get no bounds.")
-    margin = model.quantile(level) * errors
-    return columns, np.column_stack([coefs, model.p_values(coefs / errors), coefs - margin, coefs + margin])
+    return result.problem(purpose).on(rows.take(second)), rerun_on(result, procedure, first, purpose).columns(
+        result.terms
+    )
+
+
+def _table(
+    result: Result,
+    model: Model,
+    sandwich: Sandwich,
+    line: Line | None,
+    places: Ints,
+    level: float,
+    widest: float,
+    unbounded: Ints,
+) -> pd.DataFrame:
+    term_of = owners(result.design.encoding.starts, model.columns[places])
+    families = [places[term_of == term] for term in np.unique(term_of)]
+    singles = [family[[i]] for family in families if len(family) <= widest for i in range(len(family))]
+    sets = singles + [family for family in families if len(family) > 1]
+    contrasts, is_infinite = sandwich.contrasts(sets), np.isin(model.columns, unbounded)
+
+    def test(i: int) -> list[float]:
+        if is_infinite[sets[i]].any():
+            return [math.nan, -math.inf, math.inf, math.inf]
+        tester = _one_slope if i < len(singles) else _joint
+        return tester(model.slopes[sets[i]], contrasts[i], line, level)
+
+    heavy = line is not None and sandwich.sample.moments.p > 60
+    table = np.column_stack([model.slopes, np.full((len(model.slopes), 5), np.nan)])
+    for held, values in zip(sets, jobs.each(test, range(len(sets)), threaded=heavy, label="Inference", unit="tests")):
+        if len(held) == 1:
+            table[held, 1:5] = values
+        table[held, 5] = values[0]
+    if len(lost := [x[0] for x in singles if np.isnan(table[x[0], 1])]):
+        cause = "separate the rows" if is_infinite[lost].all() else "rest on too few groups"
+        warn(f"These columns {cause}, and have no p-value: {listing(result.names(model.columns[lost]))}.")
+    return pd.DataFrame(table[places], result.names(model.columns[places]), COLUMNS)
+
+
+def _one_slope(slope: Floats, contrast: Contrast, line: Line | None, level: float) -> list[float]:
+    coef, error = float(slope[0]), math.sqrt(contrast.covariance[0, 0])
+    if not error > 0:
+        return [math.nan] * 4
+    region = WHOLE_LINE if line is None else line.region(contrast.moves[:, 0] / error, -coef / error)
+    lower, upper = truncated.interval(level, region, contrast.df)
+    return [truncated.p_value(-coef / error, region, contrast.df), coef + lower * error, coef + upper * error, error]
+
+
+def _joint(slopes: Floats, contrast: Contrast, line: Line | None, level: float) -> list[float]:
+    """Wald's test, along the ray from zero through the estimates. A robust covariance makes it Hotelling's."""
+    q, scale = len(slopes), np.sqrt(contrast.covariance.diagonal())
+    df = contrast.df - (q - 1) * contrast.is_robust
+    if not (scale > 0).all() or df < 1:
+        return [math.nan]
+    weighted = np.linalg.solve(contrast.covariance / scale / scale[:, None], slopes / scale) / scale
+    length = math.sqrt(max(slopes @ weighted, 1e-300))
+    region = WHOLE_LINE if line is None else line.region(contrast.moves @ weighted / length, -length, -length)
+    factor = (df / contrast.df if df < math.inf else 1.0) / q
+    return [truncated.joint_p_value(factor * length**2, factor * np.maximum(region + length, 0) ** 2, q, df)]

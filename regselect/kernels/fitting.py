@@ -157,7 +157,10 @@ def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
             low = loss(s, _certify(s, 1.0, 0.0, 0.0))
             if low > limit and loss(s, deviance) < low + ROUGH:
                 return FLOOR, low
-        share, taken = 1.0, 0.0
+        size, stride = 0.0, 0.0
+        for j in range(k):  # where separation leaves no curvature, Newton's step has no limit
+            size, stride = max(size, abs(V[B, j])), max(stride, abs(V[STEP, j]))
+        share, taken = min(1.0, (10.0 + size) / stride), 0.0
         while True:
             axpy(share - taken, V[STEP], 0, V[B], 0, k)
             at[LOG_THETA] += (share - taken) * turn

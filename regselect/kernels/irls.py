@@ -220,7 +220,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             best += _shorten(w, s.vectors[B])
             visit(s, point, m)
             share = 1.0
-            while not _objective(w, point, now, ridge) <= best + 1e-13 * abs(best) + 1e-2 * s.floor:
+            while not _objective(w, point, now, ridge) <= best + 1e-13 * abs(best) + s.floor:
                 # Only Newton's own step is sure to start downhill. After any other, go back and take that.
                 share = 0.5 * share if is_plain and share > 1e-12 else 0.0
                 for j in range(m):
@@ -234,7 +234,7 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             if share < 1.0 or memory[ROUNDS] > 30:
                 memory[WASTED] = math.inf
             is_plain = share < 1.0 or (memory[ROUNDS] > 30 and w.penalty.reach == math.inf)
-            if is_plain or count < 2:
+            if is_plain or count < 2 or memory[ROUNDS] > 30:
                 _copy(point, P[MIX])
                 count = 0 if is_plain else count
             elif worst > 1.0:

@@ -125,14 +125,14 @@ def _stirling(x: float) -> tuple[float, float, float]:
 
 @helper
 def _rising(theta: float, y: float) -> tuple[float, float, float]:
-    """log Gamma(theta + y) - log Gamma(theta), and its two derivatives, which stay accurate for a huge theta."""
+    """log Gamma(theta + y) - log Gamma(theta) - y log(y / e), and its two derivatives, free of cancellation."""
     ratio, slope, curve = 1.0, 0.0, 0.0
     while theta < 15.0:
         near, far = 1.0 / theta, 1.0 / (theta + y)
         ratio, slope, curve, theta = ratio * theta * far, slope + near - far, curve - near * near + far * far, theta + 1
     low, high, growth, gap = _stirling(theta), _stirling(theta + y), math.log1p(y / theta), y / theta / (theta + y)
     return (
-        math.log(ratio) + (theta - 0.5) * growth + y * (math.log(theta + y) - 1.0) + high[0] - low[0],
+        math.log(ratio) + (theta - 0.5) * growth + (y * math.log1p(theta / y) if y else 0.0) + high[0] - low[0],
         slope + growth + 0.5 * gap + high[1] - low[1],
         curve - gap - 0.5 * gap * (1.0 / theta + 1.0 / (theta + y)) + high[2] - low[2],
     )

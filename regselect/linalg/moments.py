@@ -32,7 +32,7 @@ class Moments:
     def __init__(
         self, totals: Totals, origin: Floats, offset: Floats, rows: Callable[[], Floats], **known: Any
     ) -> None:
-        """`known` may hold the `gram`, `root` or `cholesky`."""
+        """`known` may hold the `gram`, `root` or `squares`."""
         self.n, self.weight, self.log_weights = self.totals = totals
         # The mean is origin + offset. Kept apart, two means far from zero still subtract exactly.
         self.origin, self.offset, self.rows = origin, offset, rows
@@ -156,7 +156,9 @@ class Moments:
         root[:, -1] += root[:, :-1] @ slopes
         offset[-1] += self.mean[:-1] @ slopes
         trusted = None if self.cholesky is None else root
-        moved = Moments(self.totals, self.origin, offset, root.view, root=root, cholesky=trusted)
+        squares = np.append(self.squares[:-1], root[:, -1] @ root[:, -1])
+        moved = Moments(self.totals, self.origin, offset, root.view, root=root, squares=squares)
+        vars(moved)["cholesky"], moved.memo["shifted"] = trusted, (self, slopes)
         moved.memo["full"] = self.memo.get("full")  # the full model's residuals stay as they are
         return moved
 

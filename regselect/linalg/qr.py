@@ -13,6 +13,7 @@ from .moments import TRUSTED_CONDITION, Moments
 from .terms import Terms
 
 SLICE = 2e7  # multiplications between looks at Ctrl-C
+MANY = 30  # included columns, whose factorisation is worth sharing
 
 
 class SubsetQR:
@@ -20,7 +21,7 @@ class SubsetQR:
 
     def __init__(self, moments: Moments, terms: Terms, moves: int = 0) -> None:
         root, q, count = moments.root, moments.p + 1, len(terms)
-        self.moments = moments
+        self.moments, self.terms = moments, terms
         self.y_norm = float(moments.norms[-1]) if moments.norms[-1] < np.inf else 0.0
         self.units = self.y_norm / moments.norms[:-1]
         r = len(root)
@@ -47,9 +48,24 @@ class SubsetQR:
 
     def add(self, members: Bools, skip_redundant: bool = False) -> "SubsetQR":
         order = members.nonzero()[0]
+        if members is self.terms.forced and "shifted" in self.moments.memo and self.terms.widths @ members > MANY:
+            return self._shift(*self.moments.memo["shifted"])
         for start in range(0, len(order), self.stride):
             jobs.checkpoint()
             kernel.fill(self.state, order[start : start + self.stride], skip_redundant)
+        return self
+
+    def _shift(self, moments: Moments, slopes: Floats) -> "SubsetQR":
+        """Take the included terms from the factorisation of other moments, whose response lacks X slopes."""
+        key = "included", self.terms.forced.tobytes()
+        if key not in moments.memo:
+            first = SubsetQR(moments, self.terms).add(self.terms.forced)
+            moments.memo[key] = first.state, first.rank
+        (known, k), s = moments.memo[key], self.state
+        for name in ("W", "T", "duals", "reach", "slots", "inside"):
+            getattr(s, name)[:] = getattr(known, name)
+        s.W[-1] = (np.append(slopes, 1) * np.sqrt(moments.squares)) @ known.W / (self.y_norm or np.inf)
+        s.counts[0], s.coefs[:k] = k, s.T[:k, :k] @ s.W[-1, :k]
         return self
 
     def allow(self, moves: int) -> None:

@@ -38,10 +38,9 @@ class Standardised:
         if terms.forced.any():
             qr = SubsetQR(moments, terms).add(terms.forced)
             self.included = qr.basis.copy()
-            Q, self.included_root = np.linalg.qr(moments.root[:, self.included])
-            self.explained = Q.T @ moments.root
-            rest = moments.root - Q @ self.explained
-            left = qr.residuals(np.arange(moments.p + 1))
+            left, turned = qr.residuals(np.arange(moments.p + 1)), qr.state.W.T * np.sqrt(moments.squares)
+            self.explained, rest = turned[: qr.rank], np.vstack([turned[qr.rank :], np.zeros(moments.p + 1)])
+            self.included_root = self.explained[:, self.included]
             rest[:, left.norms <= left.error] = 0
             self.X, self.y = np.take(rest, self.free, axis=1) / self.divisor, rest[:, -1] / norms[-1]
         self.from_gram = not self.wide and not terms.forced.any()

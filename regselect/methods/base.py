@@ -39,6 +39,7 @@ class Method(ABC):
     subsets: ClassVar[bool] = False  # whether its models are unshrunk fits of the terms in `Path.members`
     dense: ClassVar[bool] = False  # whether every model but the empty one uses all the columns
     coding_free: ClassVar[bool] = False  # whether the fit is the same however factors are coded
+    has_vip: ClassVar[bool] = False  # whether the response steers its components
     any_family: ClassVar[bool] = True  # or only least squares
     axis: ClassVar[str] = "size"  # what its path runs along: or "step", "penalty" or "components"
     variant: ClassVar[str] = ""  # the name of `Path.variant`
@@ -84,6 +85,10 @@ class Method(ABC):
 
         An `exact` rerun may not depend on the clock.
         """
+        return self
+
+    def for_other_response(self) -> Self:
+        """Without the options that are in the response's units."""
         return self
 
     def for_folds(self, path: Path, count: int) -> Self:

@@ -94,6 +94,7 @@ class PCR(OnComponents):
 @dataclass(frozen=True)
 class PLS(OnComponents):
     name, title, prefix, criteria = "pls", "Partial least squares", "PLS", ("cv",)
+    has_vip = True
 
     def axes(self, scaled: Standardised, most: int) -> Axes:
         padded, loadings = np.zeros((most + 1, scaled.m)), np.empty((most, scaled.m))

@@ -43,8 +43,11 @@ class Distribution:
             family.n = self.trials
         return float(family.loglike(self.y, self.family.inside(mean), weights, scale=scale))
 
+    def pearson_terms(self, mean: Floats) -> Floats:
+        return self.weights * np.square(self.y - mean) / self.inner.variance(self.family.inside(mean))
+
     def pearson(self, mean: Floats) -> float:
-        return float(self.weights @ (np.square(self.y - mean) / self.inner.variance(self.family.inside(mean))))
+        return float(self.pearson_terms(mean).sum())
 
     def information(self, mean: Floats) -> Floats:
         """Each row's weight in the expected information."""
@@ -91,7 +94,6 @@ def fit_regularized(model: Any, start: Floats, factors: Any, l1: float, l2: floa
     # SciPy's default, BFGS, would keep a matrix of all the columns squared.
     options = {
         "cnvrg_tol": 1e-6 * (1 + np.linalg.norm(start)),
-        "maxiter": 3,
         "hess_kwds": {"observed": False},
         "zero_tol": 0.0,
         "check_step": False,

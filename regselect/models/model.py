@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from ..arrays import Floats, Ints
 from ..design import GAUSSIAN, Family
@@ -116,13 +116,13 @@ class Model:
             return self.mixture.mixed_mean(X - self.means[self.columns], offset, self.family)
         return self.family.mean(self.linear(X) + offset)
 
+    def as_fits(self) -> Fits:
+        nuisance = np.array([[self.means[-1], self.theta or np.nan]])
+        return self.mixture or Fits(self.columns, self.slopes[None, :], nuisance=nuisance)
+
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
         return stdtrit(self.df_resid or np.nan, 0.5 + level / 2) if self.family.is_gaussian else ndtri(0.5 + level / 2)
-
-    def p_values(self, statistics: Floats) -> Floats:
-        below = -np.abs(statistics)
-        return 2 * (stdtr(self.df_resid, below) if self.family.is_gaussian else ndtr(below))
 
     def scores(self, X: Floats) -> Floats:
         """The centred included columns, and the components, where the model's columns are X."""

@@ -12,6 +12,26 @@ from .model import Model
 
 
 @dataclass(frozen=True)
+class Inverse:
+    """Takes y back to exp(rate y) - shift, or if `rate` is None, to its square."""
+
+    name: str
+    rate: float | None
+    shift: float
+    mean: float  # of the residuals,
+    square: float  # of their squares,
+    growth: float  # and of exp(rate residual)
+
+    def of_value(self, y: Floats) -> Floats:
+        return np.maximum(y, 0) ** 2 if self.rate is None else np.exp(self.rate * y) - self.shift
+
+    def of_mean(self, y: Floats) -> Floats:
+        if self.rate is None:
+            return np.maximum(y + self.mean, 0) ** 2 + (self.square - self.mean**2)
+        return np.exp(self.rate * y) * self.growth - self.shift
+
+
+@dataclass(frozen=True)
 class Predictor:
     """All that prediction needs, small enough to send to a worker."""
 
@@ -21,6 +41,8 @@ class Predictor:
     interval: str | None = None
     level: float = 0.95
     which: str = "mean"
+    reach: Floats | None = None  # what a prediction interval adds, where it is the same for every row
+    inverse: Inverse | None = None
 
     def __call__(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
         X, offset = self.encoding.new_rows(frame, self.model.columns, self.unseen, self.model.means)
@@ -28,10 +50,12 @@ class Predictor:
 
     def at(self, X: Floats, offset: Any, index: pd.Index | None) -> pd.Series | pd.DataFrame:
         """Predictions from the model's columns."""
-        model, is_linear = self.model, self.which == "linear"
+        model, inverse, is_new_row = self.model, self.inverse, self.interval == "prediction"
+        linear = np.add(model.linear(X), offset)
+        to_mean = np.asarray if self.which == "linear" else model.family.mean if inverse is None else inverse.of_mean
+        fit = to_mean(linear) if model.mixture is None or self.which == "linear" else model.mean(X, offset)
         if self.interval is None:
-            values = np.add(model.linear(X), offset) if is_linear else model.mean(X, offset)
-            return pd.Series(values, index=index, name=self.encoding.response)
-        linear, margin = np.add(model.linear(X), offset), model.margin(X, self.level, self.interval == "prediction")
-        ends = np.column_stack([linear, linear - margin, linear + margin])
-        return pd.DataFrame(ends if is_linear else model.family.mean(ends), index, ["fit", "lower", "upper"])
+            return pd.Series(fit, index=index, name=self.encoding.response if inverse is None else inverse.name)
+        reach = model.margin(X, self.level, is_new_row)[:, None] * [-1, 1] if self.reach is None else self.reach
+        ends = (inverse.of_value if inverse and is_new_row else to_mean)(linear[:, None] + reach)
+        return pd.DataFrame(np.column_stack([fit, ends]), index, ["fit", "lower", "upper"])

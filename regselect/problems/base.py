@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 from ..arrays import Bools, Floats, Ints
-from ..data import Folds, Sample, Splits
+from ..data import Folds, Rows, Sample, Splits
 from ..linalg import Moments, Terms, full_model
 from ..models.model import Fits, Model
 from .criteria import Criteria
@@ -75,6 +75,10 @@ class Problem(ABC):
     def unbounded(self, columns: Ints) -> Ints:
         """Those of some unpenalised columns whose slopes have no finite estimate."""
         return columns[:0]
+
+    def scoring(self, model: Model) -> Rows:
+        """The rows as a step of Fisher's scoring sees them at a model, with its weights and working response."""
+        return self.sample.in_memory("Looking at single rows")
 
     @abstractmethod
     def folds(self, splits: Splits) -> Folds[Self]: ...

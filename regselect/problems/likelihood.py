@@ -96,6 +96,14 @@ class Likelihood(Problem):
             weights *= self.sample.n / self._deviances(at, self)[0]
         return LeastSquares(Rows(Z, weights, self.intercept), self.intercept)
 
+    def scoring(self, model: Model) -> Rows:
+        Z, law = self.sample.Z[self.sample.rows], self.distribution(model.theta)
+        linear = model.linear(Z[:, model.columns])
+        mean = self.family.inside(self.family.mean(linear + self.offset))
+        weights = law.information(mean)
+        Z[:, -1] = linear + (law.y - mean) * law.inner.link.deriv(mean)
+        return self.sample.holding(Z, np.maximum(weights, 1e-12 * weights.max()))
+
     def _theta(self, nuisance: Floats) -> float | None:
         return float(nuisance[THETA]) if self.family.estimates_theta else self.family.theta
 
@@ -103,9 +111,11 @@ class Likelihood(Problem):
         return Distribution(self.sample, self.family, theta)
 
     def criteria(self, convention: str, sigma2: float | None) -> LikelihoodCriteria:
-        (centre, log_theta, _), family = self.response.null[0], self.family
-        null = self.distribution(self._theta(np.array([centre, math.exp(log_theta)])))
-        ceiling = null.llf(family.mean(centre + self.offset)) + self.null_loss / 2
+        centre, family = self.response.null[0][0], self.family
+        if family.name == "negative_binomial":
+            ceiling = self._poisson_ceiling()
+        else:
+            ceiling = self.distribution(None).llf(family.mean(centre + self.offset)) + self.null_loss / 2
         shared = self.sample.n, self.moments.p, self.intercept, self.null_loss, self.response.floor, 0.0, math.nan
         return LikelihoodCriteria(
             *shared, convention, ceiling, int(family.estimates_theta), int(family.name == "gamma")
@@ -147,9 +157,13 @@ class Likelihood(Problem):
     def deviance(self, fits: Fits, trained: Self) -> Floats:
         deviances = self._deviances(fits, trained)
         if self.family.name == "negative_binomial":  # thetas differ, so models compare by -2 log-likelihood
-            y, weights = self.response.tally
-            deviances -= 2 * weights @ (xlogy(y, y) - y - gammaln(y + 1))
+            deviances -= 2 * self._poisson_ceiling()
         return deviances
+
+    def _poisson_ceiling(self) -> float:
+        """The log-likelihood that a negative binomial's loss is measured from."""
+        y, weights = self.response.tally
+        return float(weights @ (xlogy(y, y) - y - gammaln(y + 1)))
 
     def held_out_error(self, fits: Fits, trained: Self, splits: Splits) -> Floats:
         test = self.on(self.sample.take(self.sample.sides(splits, 0)[1]))
@@ -169,6 +183,13 @@ class Likelihood(Problem):
         saturated = np.array([self._saturated(theta) for theta in thetas.tolist()])
         null = np.array([self._null_deviance(theta) for theta in thetas.tolist()])
         return {"deviance": loss - saturated, "r2": 1 - (loss - saturated) / (null - saturated), "theta": thetas}
+
+    def explained(self, mean: Floats, theta: float | None) -> float:
+        """The share of the null deviance that some means explain."""
+        law = self.distribution(theta)
+        return 1 - float(law.weights @ law.deviances(mean)) / (
+            self._null_deviance(theta) - self._saturated(theta) or np.nan
+        )
 
     def _saturated(self, theta: float | None) -> float:
         """The kernels' deviance of a perfect fit."""
@@ -261,14 +282,18 @@ class Likelihood(Problem):
         return model if fits.shares is None else replace(model, mixture=fits)
 
     def _model(self, columns: Ints, slopes: Floats, centre: float, law: Distribution, mean: Floats) -> Model:
-        moments = self.moments
+        moments, deviance, llf = self.moments, float(law.weights @ law.deviances(mean)), law.llf(mean)
+        if (law.theta or 0) > 1e6 or (self.family.name == "gamma" and deviance < 1e-6 * moments.weight):
+            # With so little dispersion, statsmodels' log-gamma functions cancel to their rounding error.
+            own = self.response.deviances(self.family.linear(mean)[None, :], np.array([law.theta or 1.0]))
+            llf = float(self.criteria("statsmodels", None).llf(self.response.losses(own))[0])
         return Model(
             columns,
             slopes,
             intercept=centre - float(moments.mean[columns] @ slopes) if self.intercept else None,
-            deviance=float(law.weights @ law.deviances(mean)),
+            deviance=deviance,
             null_deviance=self._null_deviance(law.theta) - self._saturated(law.theta),
-            llf=law.llf(mean),
+            llf=llf,
             n=moments.n,
             weight=moments.weight,
             means=np.append(moments.mean[:-1], centre),

@@ -39,7 +39,7 @@ class Response:
             base = xlogy(y, y) + xlogy(1 - y, 1 - y) if (y % 1).any() else 0 * y
         elif family.name == "negative_binomial":
             counts, which = np.unique(y, return_inverse=True)
-            base, self.tally = xlogy(y, y) - y, np.array([counts, np.bincount(which, weights)])
+            base, self.tally = 0 * y, np.array([counts, np.bincount(which, weights)])
         else:
             base = np.log(np.where(y > 0, y, 1.0))
         if family.name == "gamma":

@@ -18,5 +18,7 @@ def migrate(old: dict[str, Any]) -> dict[str, Any]:
         "path": path
         | {"loss": path["rss"], "loss_bound": path["rss_bound"], "nuisance": np.empty((len(path["coefs"]), 0))}
         | {"variants_apart": False, "average": average and average | {"weights": path["details"]["weight"]}},
-        "rows": old["rows"] and old["rows"] | {"trials": None},
+        "rows": old["rows"] and old["rows"] | {"trials": None, "groups": None, "source": None},
+        "group_count": None,
+        "worked_out": {},
     }

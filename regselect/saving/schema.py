@@ -7,6 +7,7 @@ a key or its meaning changes, raise FORMAT, add a migration, and freeze results 
 import importlib
 import pickle
 import types
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -85,8 +86,12 @@ def dump(result: Result) -> dict[str, Any]:
             "weights": rows.weights,
             "offset": rows.offset,
             "trials": rows.trials,
+            "groups": rows.labels,
+            "source": rows.source,
             "index": dump_index(design.index),
         },
+        "group_count": design.groups,
+        "worked_out": result.kept,
         "notes": {"data": design.notes, "all": result.notes},
     }
 
@@ -109,11 +114,19 @@ def load(saved: dict[str, Any]) -> Result:
         family=family,
         codings={x: _load(Coding, y) for x, y in parts["codings"].items()},
     )
-    design = Design(encoding, None, None, notes["data"])
+    design = Design(encoding, None, None, notes["data"], saved["group_count"])
     if rows := saved["rows"]:
         Z = np.require(rows["values"], requirements=["C", "W"])
-        sample = Rows.of(encoding, Z, rows["weights"], rows["offset"], rows["trials"])
-        design = Design(encoding, sample, load_index(rows["index"]), notes["data"])
+        sample = Rows.of(
+            encoding,
+            Z,
+            rows["weights"],
+            offset=rows["offset"],
+            trials=rows["trials"],
+            labels=rows["groups"],
+            source=rows["source"],
+        )
+        design = replace(design, sample=sample, index=load_index(rows["index"]))
     model = saved["model"]
     model = _load(
         Model,
@@ -143,6 +156,7 @@ def load(saved: dict[str, Any]) -> Result:
         model,
         notes["all"],
         (options["n_jobs"], options["progress"]),
+        dict(saved["worked_out"]),
     )
 
 

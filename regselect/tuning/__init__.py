@@ -1,8 +1,9 @@
 """A whole selection: read the options, search, validate, choose, and fit the choice."""
 
 from .choice import Choice
+from .nested import as_inner, in_outer_folds
 from .options import check_criterion, check_family, lowered, read_procedure, read_terms
 from .procedure import Outcome, Procedure, run
-from .rerun import check_selects_terms, rerun_on
+from .rerun import check_repeatable, check_selects_terms, rerun_on
 from .result import Result, prepare, problem_of, select_and_fit
-from .validation import Validation, held_out, over_folds
+from .validation import Validation, in_fold, over_folds

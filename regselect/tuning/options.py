@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..design import Family, least_squares_only
+from ..arrays import Bools
+from ..design import Family, as_items, least_squares_only
 from ..errors import SelectionError, check_choice, check_integer, check_number, did_you_mean, listing
 from ..linalg import Terms
 from ..methods import METHODS, Method
@@ -13,7 +14,7 @@ from .choice import Choice
 from .procedure import Procedure
 
 SHARED = (
-    *("criterion", "cv", "rule", "include", "max_size", "family", "weights", "missing"),
+    *("criterion", "cv", "rule", "include", "max_size", "family", "weights", "groups", "missing"),
     *("convention", "sigma2", "seed", "n_jobs", "progress"),
 )
 
@@ -90,14 +91,13 @@ def check_family(procedure: Procedure, family: Family) -> None:
         raise least_squares_only("sigma2=", family, "Leave it out.")
 
 
-def read_terms(given: Any, terms: Terms) -> tuple[int, ...]:
-    """The places of the named terms, and of those that are always included."""
-    names = [given] if isinstance(given, str) or not np.iterable(given) else list(given)
+def read_terms(given: Any, terms: Terms) -> Bools:
+    names = as_items(given)
     for name in set(map(str, names)).difference(terms.names):
         raise SelectionError(
             f"{name!r} is not a term.{did_you_mean(name, terms.names)} Choose from {listing(terms.names)}."
         )
-    return tuple(np.flatnonzero(np.isin(terms.names, list(map(str, names))) | terms.forced).tolist())
+    return np.isin(terms.names, list(map(str, names)))
 
 
 def lowered(name: Any) -> Any:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data import Splits, from_option
+from ..arrays import Ints
+from ..data import Splits
 from ..linalg import Terms
 from ..methods import Method, Path, SearchPlan
 from ..problems import Problem
@@ -25,10 +26,6 @@ class Procedure:
     @property
     def tuned(self) -> bool:
         return self.validate or self.choice.criterion == "cv"
-
-    def scheme(self, given: Splits | None, n: int) -> Splits:
-        """The user's folds, or else the default ones for n rows."""
-        return given or from_option(None, n, self.seed)
 
     def for_rows(self, terms: Terms, n: int) -> "Procedure":
         """With the default criterion for so many rows, unless the user gave one."""
@@ -51,6 +48,11 @@ class Outcome:
     validation: Validation | None
     row: int
 
+    def columns(self, terms: Terms) -> Ints:
+        """Those of the chosen model."""
+        members = self.path.members
+        return self.path.slopes(self.row)[0] if members is None else terms.columns(members[self.row])
+
     @property
     def is_unproven(self) -> bool:
         """Whether the choice rests on a local search, of all the rows or of a fold."""
@@ -63,7 +65,7 @@ def run(
 ) -> Outcome:
     """Search, validate and choose. What an `earlier` outcome on the same rows still answers is reused."""
     method, choice, started = procedure.method, procedure.choice, jobs.clock()
-    splits = procedure.scheme(splits, problem.sample.n)
+    splits = splits or problem.sample.scheme(None, procedure.seed)
     # Folds come first, since their moments add up to those of all the rows.
     folds = problem.folds(splits) if procedure.tuned and earlier is None else None
     plan = found_for = _plan(procedure, problem, started)

@@ -1,17 +1,19 @@
 """Everything that a `Selection` knows, for the modules that present or extend it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats, Ints, lazy
-from ..data import Dataset, Design, Rows, Splits
+from ..data import Dataset, Design, Rows, Splits, from_option
 from ..design import as_items
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method
+from ..models.components import importance
 from ..models.model import CENTRE, Average, Fits, Model
 from ..problems import CRITERIA, LeastSquares, Likelihood, Problem
 from .notes import criterion_notes, dependency_notes, family_notes, search_notes, separation_notes
@@ -89,6 +91,9 @@ class Result:
     model: Model
     notes: tuple[str, ...]
     running: Running
+    kept: dict[str, Any] = field(
+        default_factory=dict
+    )  # what later calls have worked out from the rows, as plain values
 
     @property
     def method(self) -> Method:
@@ -114,13 +119,24 @@ class Result:
 
     @property
     def scheme(self) -> Splits:
-        return self.procedure.scheme(self.splits, self.model.n)
+        return self.splits or from_option(
+            min(10, self.design.groups or self.model.n), self.model.n, self.procedure.seed
+        )
+
+    def describe_folds(self) -> str:
+        is_dealt = self.design.groups is not None and self.scheme.kind in ("folds", "holdout")
+        return self.scheme.describe() + " of whole groups" * is_dealt
 
     def problem(self, purpose: str) -> Problem:
         return problem_of(self.design, purpose)
 
     def rows(self, purpose: str) -> Rows:
         return self.problem(purpose).sample.in_memory(purpose)
+
+    def keep(self, name: str, compute: Callable[[], Any]) -> Any:
+        if name not in self.kept:
+            self.kept[name] = compute()
+        return self.kept[name]
 
     def without_rows(self) -> "Result":
         splits = self.splits and replace(self.splits, labels=None, pairs=None)
@@ -195,6 +211,18 @@ class Result:
         if members is not None:
             table["terms"] = _as_tuples(members[self.reported], self.terms.names)
         return table
+
+    @property
+    def column_scale(self) -> Floats:
+        """What the method divides each column by."""
+        spreads = self.model.spreads[:-1]
+        return np.where((spreads > 0) & self.method.standardize, spreads, 1.0)
+
+    def vip(self) -> pd.Series:
+        free, loss = self.terms.columns(~self.terms.forced), self.outcome.path.loss
+        assert loss is not None
+        explained = np.maximum(-np.diff(loss[: self.outcome.row + 1]), 0)
+        return pd.Series(importance(self.model, free, self.column_scale, explained), self.names(free), name="vip")
 
     def on_all_columns(self, values: Floats) -> pd.Series:
         """Values for the intercept and the path's columns, with zero for the others."""

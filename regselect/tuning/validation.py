@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..data import Folds, Splits
 from ..linalg import Terms
 from ..methods import Method, Path, SearchPlan
@@ -37,22 +37,16 @@ def cross_validate(
     heavy: bool,
 ) -> Validation:
     """Repeat the search on each fold's training rows, and test the models at the path's positions."""
-    if path.penalty is not None:
-        plan = replace(plan, penalties=np.unique(path.penalty)[::-1])
-    if splits.kind == "loo" and (closed := method.leave_one_out(problem, terms, plan)):
+    if splits.kind == "loo" and (closed := method.leave_one_out(problem, terms, _on_grid(plan, path))):
         return Validation(closed[0][path.position], closed[1][path.position], closed_form=True)
-    whole, method = plan.criteria, method.for_folds(path, folds.count)
+    method = method.for_folds(path, folds.count)
 
     def test_fold(i: int) -> tuple[Floats, Floats | None, float, bool]:
         train, test = folds.fold(i)
-        criteria = train.criteria(whole.convention, None if whole.needs_variance(plan.criterion) else whole.sigma2)
-        if math.isnan(criteria.sigma2):
-            criteria = replace(criteria, sigma2=whole.sigma2)
-        trial = method.path(train, terms, replace(plan, criteria=criteria, rank=None, in_fold=True))
-        trial, errors = held_out(method, trial, terms, train, test)
-        rows = trial.rows_at(path.position)
+        trial, rows = in_fold(method, train, terms, plan, path)
         by_row = problem.held_out_error(trial, train, splits)[rows] if folds.count == 1 else None
-        return errors[rows], by_row, test.moments.weight, trial.shortfall is not None
+        weight = test.moments.weight
+        return test.deviance(trial, train)[rows] / weight, by_row, weight, trial.shortfall is not None
 
     # A wide fold holds several copies of its rows, so large ones take turns.
     roomy = not problem.moments.wide or plan.n * terms.starts[-1] < MOST_SHARED
@@ -64,10 +58,18 @@ def cross_validate(
     return Validation(mean, error, cut_short=int(cut_short.sum()))
 
 
-def held_out(method: Method, path: Path, terms: Terms, train: Problem, test: Problem) -> tuple[Path, Floats]:
-    """A fold's path as it predicts new rows, and each of its models' mean loss on the test rows."""
-    path = settle(path, train.moments, terms, method.coding_free)
-    return path, test.deviance(path, train) / test.moments.weight
+def _on_grid(plan: SearchPlan, path: Path) -> SearchPlan:
+    return plan if path.penalty is None else replace(plan, penalties=np.unique(path.penalty)[::-1])
+
+
+def in_fold(method: Method, train: Problem, terms: Terms, plan: SearchPlan, path: Path) -> tuple[Path, Ints]:
+    """A fold's path, as it predicts new rows; and its row that stands for each of the whole path's."""
+    whole = plan.criteria
+    criteria = train.criteria(whole.convention, None if whole.needs_variance(plan.criterion) else whole.sigma2)
+    if math.isnan(criteria.sigma2):
+        criteria = replace(criteria, sigma2=whole.sigma2)
+    trial = method.path(train, terms, replace(_on_grid(plan, path), criteria=criteria, rank=None, in_fold=True))
+    return settle(trial, train.moments, terms, method.coding_free), trial.rows_at(path.position)
 
 
 def over_folds(errors: Floats, weights: Floats, splits: Splits) -> tuple[Floats, Floats]:

@@ -98,10 +98,11 @@ def test_complete_data_are_read_once_and_prediction_is_lazy():
     data = dd.from_map(read, [0, 100, 200, 300], meta=frame[:0])
     fit = select("y ~ .", data, cv="fold")
     assert sorted(reads) == [0, 0, 100, 200, 300]  # the first partition also serves as a preview
-    fit.choose("aic").inference()
+    fit.choose("aic").inference(cov="nonrobust")
     predictions = fit.predict(data, interval="confidence")
     assert len(reads) == 5
     close(predictions.compute(), fit.predict(frame, interval="confidence"))
+    close(fit.choose("aic").inference(), select("y ~ . - fold", frame, criterion="aic").inference(), 1e-5)
 
 
 def test_choose_compare_and_pickling_work(frame):

@@ -3,12 +3,15 @@ import itertools
 import re
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+import statsmodels.api as sm
 from wcwidth import wcswidth
 
 from regselect import SelectionError, compare, select
 
-from ..helpers import METHODS, mixed, numeric
+from ..families.oracles import outcomes
+from ..helpers import METHODS, close, mixed, numeric
 
 HOSTILE = ["<b>&amp;", "50%_a#", r"$\frac$", "_hidden", "身長（センチメートル）", "very long " * 30]
 
@@ -71,8 +74,10 @@ def kinds(method):
         "coefficients",
         "subsets",
         "residuals",
+        "columns",
         *["criteria"] * (not cv_only),
-        *["variance"] * (method in ("pcr", "pls")),
+        *["variance", "loadings", "scores"] * (method in ("pcr", "pls")),
+        *["vip"] * (method == "pls"),
     ]
 
 
@@ -116,3 +121,54 @@ def test_names_stay_text_in_plots(hostile):
     ax = fit.plot("residuals")
     ax.figure.canvas.draw()
     assert ax.get_xlabel() == "fitted $y^$"
+
+
+def test_included_terms_always_show_and_a_wide_factor_takes_one_line():
+    frame = numeric(n=400, p=30, true=30, noise=1e-4).assign(person=np.arange(400) % 40, union=np.arange(400) % 7 == 0)
+    fit = select("y ~ . - person + C(person)", frame, include=["C(person)", "union"])
+    for text in (str(fit).split("Coefficients")[1], str(fit.summary({"terms": ["C(person)", "union"]}))):
+        assert "union[T.True]" in text and "(39 columns)" in text and "[T.1]" not in text
+
+
+def test_criteria_and_distances_have_the_decimals_that_tell_models_apart():
+    fit = select("y ~ .", numeric(n=30_000, p=8, noise=30), "best", nbest=2, criterion="aic")
+    rows = [line.replace("*", "").split() for line in str(fit).split("Path")[1].split("\n\n")[0].splitlines()[2:]]
+    assert len({row[-3] for row in rows}) == len(rows)
+    labels = [label.get_text() for label in fit.plot("subsets").get_xticklabels()]
+    assert len(set(labels)) == len(labels)
+
+
+def test_the_table_for_a_paper_has_the_intervals_in_every_form(hostile):
+    fit = select("y ~ x0 + x1 + g", outcomes("binomial", n=400), family="binomial", include="g")
+    row, report = fit.inference(how="split").loc["x0"], fit.summary(inference=True)
+    cells = re.search(r"x0 +(.*) to (.*?) ", str(report)).expand(r"\1 \2").split()
+    close(list(map(float, cells)), [row["coef"], row["std_err"], *np.exp(row[["coef", "lower", "upper"]])], 0.03)
+    assert "odds ratio" in report.as_html() and r"\quad g{[}T.b{]}" in report.as_latex()
+    assert "random half" in str(report) and "HC3" in str(report)
+    report = select("`$y^$` ~ .", hostile).summary(inference=True)
+    assert html.escape(HOSTILE[0]) in report.as_html() and r"50\%\_a\#" in report.as_latex()
+    assert max(map(wcswidth, str(report).splitlines())) <= 120
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_diagnostic_panels_hold_statsmodels_leverages_and_residuals(family):
+    frame = outcomes("poisson")
+    fit = select("y ~ x0 + x1 + g", frame, family=family, weights="w", include=".")
+    X, law = fit.to_statsmodels().model.exog, sm.families.Poisson() if family == "poisson" else None
+    influence = sm.GLM(frame["y"], X, law, var_weights=frame["w"]).fit(tol=1e-12).get_influence()
+    dots = next(line for line in fit.plot("diagnostics")[1, 1].lines if line.get_marker() == "o")
+    close(dots.get_xydata(), np.c_[influence.hat_matrix_diag, influence.resid_studentized], 1e-6)
+    ridge = select("y ~ .", numeric(n=20, p=40), "ridge", penalty=1)
+    dots = next(line for line in ridge.plot("diagnostics")[1, 1].lines if line.get_marker() == "o")
+    close(dots.get_xdata().sum(), ridge.path["df"][0] + 1)
+
+
+def test_plots_keep_to_the_range_that_matters():
+    frame = numeric(n=120, p=100, rho=0.8, noise=0.3).rename(
+        columns=lambda name: name if name == "y" else f"{900 + 2 * int(name[1:])} nm"
+    )
+    fit = select("y ~ .", frame, "pls", cv=3).choose(size=4)
+    assert fit.plot("coefficients").get_xlim()[1] < 70
+    assert (fit.plot("vip").get_xlabel(), fit.plot("columns").lines[1].get_xdata()[0]) == ("nm", 900)
+    result = compare("y ~ .", numeric(noise=0.2), ["forward", "pcr", "ridge"], cv=3)
+    assert result.plot().get_xlim()[1] < 0.1 * result.table.loc["mean", "diff"]

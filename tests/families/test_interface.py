@@ -232,10 +232,13 @@ def test_compare_nests_each_method_and_scores_its_deviance():
 def test_split_inference_is_a_wald_test_on_the_other_half(family):
     frame = outcomes(family, n=300)
     fit = select("y ~ x0 + x1 + x2", frame, family=family, seed=4)
-    table, half = fit.inference(0.9, "split"), frame.iloc[fit._result.rows("").halves(4, 2)[1]]
+    table, half = fit.inference(0.9, "split", "nonrobust"), frame.iloc[fit._result.rows("").halves(4, 2)[1]]
     expected = smf.glm(f"y ~ {' + '.join(table.index)}", half, family=in_statsmodels(family)).fit(tol=1e-13)
     close(
         table[["coef", "p_value", "lower", "upper"]],
         np.c_[expected.params, expected.pvalues, expected.conf_int(0.1)][1:],
         1e-5,
     )
+    hat = expected.get_influence(observed=False).hat_matrix_diag
+    scores = expected.model.score_obs(expected.params, scale=1.0) / (1 - hat)[:, None] @ expected.normalized_cov_params
+    close(fit.inference(how="split")["std_err"], np.linalg.norm(scores, axis=0)[1:], 1e-5)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 
 from regselect import select
@@ -59,3 +60,19 @@ def test_a_few_components_of_many_match_the_full_decomposition_and_survive_equal
     close(select("y ~ .", frame, "pcr", max_size=4).coef_path, select("y ~ .", frame, "pcr").coef_path[:5], 1e-7, 1e-12)
     frame.iloc[:, :40] = np.linalg.qr((frame - frame.mean()).iloc[:, :40])[0]
     close(select("y ~ .", frame, "pcr", max_size=4).variance_explained["X"], np.arange(1, 5) / 40)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_vip_and_projections_match_scikit_learns_pls(standardize):
+    frame, new = (numeric(seed, 40, 60).assign(x1=lambda rows: 5 * rows["x1"]) for seed in (0, 1))
+    fit = select("y ~ .", frame, "pls", standardize=standardize).choose(size=3)
+    X, Z = frame.drop(columns="y"), new.drop(columns="y")
+    X, Z = ((rows - X.mean()) / (X.std(ddof=0) if standardize else 1) for rows in (X, Z))
+    pls = PLSRegression(3, scale=False).fit(X, frame["y"])
+    explained = np.square(pls.x_scores_).sum(axis=0) * pls.y_loadings_[0] ** 2
+    close(fit.vip, np.sqrt(60 * np.square(pls.x_weights_) @ explained / explained.sum()))
+    scores, found = pls.transform(Z), fit.remove_data().project(new)
+    close(found["T2"], np.square(scores) @ (1 / pls.x_scores_.var(axis=0, ddof=1)))
+    close(found["Q"], np.square(Z - pls.inverse_transform(scores)).sum(axis=1))
+    close(fit.project(frame).iloc[:, :3], fit.scores)
+    assert not hasattr(select("y ~ .", frame, "pcr"), "vip")

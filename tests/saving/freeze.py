@@ -60,6 +60,12 @@ def make(version):
         made["poisson"] = select("Cards ~ Income + Limit + offset(log(Education))", data, "lasso", family="poisson")
         made["counts"] = select(PLAIN, data, "hybrid", family="negative_binomial", weights="Cards")
         made["gamma"] = select(PLAIN, data, "ridge", family="gamma", penalty=[0.1, 1], cv=3)
+        limits = {"penalty_factor": {"Income": 2}, "bounds": {"Cards": (0, None)}, "cv": 3}
+        made["ratios"] = select(PLAIN, data, "elastic_net", l1_ratio=[0.5, 1], penalty=[1, 10], **limits)
+        made["folded"] = select(PLAIN, data, "scad", penalty=20, **limits)
+        made["groups"] = select(PLAIN, data, "adaptive_lasso", groups="Education", **limits)
+        made["worked out"] = select(PLAIN.replace("Balance", "log(Balance)"), data, "pcr", cv=3).remove_data()
+        made["evaluation"] = made["probit"].evaluate(data)
         made["classifier"] = SelectionClassifier(criterion="aic").fit(
             data[["Income", "Limit", "Student"]], data["Married"]
         )
@@ -91,6 +97,13 @@ def answers(name, saved):
             "coef": saved.coef_.tolist(),
             "kept": saved.get_support().tolist(),
         }
+    if name == "evaluation":
+        return {"text": str(saved), **{x: plain(getattr(saved, x)) for x in ("scores", "predictions", "path")}}
+    if name == "worked out":
+        return {
+            "predict": plain(saved.predict(data, "prediction", which="original")),
+            "project": plain(saved.project(data)),
+        }
     if name == "classifier":
         X = data[["Income", "Limit", "Student"]]
         return {"predict": saved.predict(X).tolist(), "chances": saved.predict_proba(X)[:, 1].tolist()}
@@ -106,7 +119,7 @@ def answers(name, saved):
     if name not in ("no rows", "cut short"):
         found["resid"] = plain(saved.resid)
         found["statsmodels"] = sorted(np.asarray(saved.to_statsmodels().params).tolist())
-    if name in (*METHODS, "probit", "poisson"):
+    if name in (*METHODS, "probit", "poisson", "ratios", "groups"):
         found["1se"] = plain(saved.choose(rule="1se").params)
     if name == "average":
         found.update(bse=plain(saved.bse), importance=plain(saved.importance))

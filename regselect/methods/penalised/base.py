@@ -80,6 +80,9 @@ class Penalised(Method):
     def for_rerun(self, penalty: float | None, unproven: bool, exact: bool) -> Self:
         return self if penalty is None else replace(self, penalty=penalty)
 
+    def for_other_response(self) -> Self:
+        return replace(self, **dict.fromkeys({"penalty", "bounds"}.intersection(self.option_names())))
+
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
         """A grid that grew to suit one choice would sway another."""
         same_choice = earlier.criterion == plan.criterion and earlier.penalty is None and earlier.size is None

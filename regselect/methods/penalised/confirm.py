@@ -38,18 +38,18 @@ def confirm_squares(
 
 
 def confirm_likelihood(scaled: Reweighted, penalty: Penalty, fit: Fits, l1: float, l2: float) -> Model:
-    """Beyond so many numbers that statsmodels would take longer than the search, it takes the last IRLS step."""
+    """statsmodels takes only the last IRLS step where it would be slower than the search, or a mean underflows."""
     problem, (b, base), n = scaled.problem, scaled.solution(fit), scaled.response.n
     used, moving, theta = np.flatnonzero(b), np.flatnonzero(b * ~penalty.is_at_bound(b)), math.exp(base[-1])
     X = scaled.X[np.append(np.arange(scaled.base), scaled.base + moving), :n].T.astype(float, copy=False)
     start, held = np.append(base[:-1], b[moving]), np.setdiff1d(used, moving)
     factors = np.append(np.zeros(scaled.base), penalty.tangent(b, l1).weight[moving])
-    if X.size <= MOST_NUMBERS or not l1:
+    residuals, weights = problem.derivatives(scaled.linear(used, b[used], base), theta)
+    if (X.size <= MOST_NUMBERS or not l1) and weights.min() > 1e-100:
         law = problem.distribution(theta if problem.family.name == "negative_binomial" else None)
         law.offset = law.offset + scaled.linear(held, b[held], 0 * base)
         model = law.model(X, n / scaled.response.weight) if X.size else None
     else:
-        residuals, weights = problem.derivatives(scaled.linear(used, b[used], base), theta)
         model = gaussian_model(X, weights / scaled.response.weight, residuals / scaled.response.weight, start)
     if model is not None:
         base[:-1], b[moving] = np.split(fit_regularized(model, start, factors, l1, l2), [scaled.base])

@@ -1,0 +1,100 @@
+"""p-values and intervals given that the same model is chosen.
+
+A target is a linear function of the full model's slopes. Moving those along their covariance with it changes the
+target and nothing independent of it. So given everything else, the estimate has its ordinary law, truncated to where
+the same model is chosen. That region is found by rerunning the whole selection at points along the line.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from ..arrays import Floats
+from ..data import Folds, Sample, Splits
+from ..errors import SelectionError
+from ..linalg import Moments
+from ..runtime import jobs
+from ..tuning import Result, run
+
+T = TypeVar("T")
+
+# Where the line is probed, in standard errors: finely around the estimate and around zero, then outwards.
+_NEAR = np.concatenate([np.arange(0.15, 3.1, 0.15), np.arange(3.3, 6, 0.3), [7, 9, 12, 17, 25, 40, 100, 300, 1e3, 1e4]])
+_AROUND_ZERO = np.arange(-6, 6.1, 0.25)
+
+
+class _Moved(Sample):
+    """A sample whose response has had X slopes added to it. The folds stay as they are."""
+
+    def __init__(self, sample: Sample, folds: list[tuple[Moments, Moments]], slopes: Floats) -> None:
+        super().__init__(sample.moments.shifted(slopes))
+        self.sample, self.pairs, self.slopes = sample, folds, slopes
+
+    def folds(self, splits: Splits) -> Folds[Moments]:
+        pairs, slopes = self.pairs, self.slopes
+        return Folds(len(pairs), lambda i: (pairs[i][0].shifted(slopes), pairs[i][1].shifted(slopes)))
+
+    def scan(self, function: Callable[[Floats, Floats], T], splits: Splits | None = None) -> list[T]:
+        slopes = self.slopes
+
+        def moved(rows: Floats, weights: Floats) -> T:
+            rows[:, -1] += rows[:, :-1] @ slopes
+            return function(rows, weights)
+
+        return self.sample.scan(moved, splits)
+
+
+class Line:
+    """Says where along a direction the selection would have chosen as it did."""
+
+    def __init__(self, result: Result) -> None:
+        self.problem, self.terms, self.splits = result.problem("inference()"), result.terms, result.scheme
+        self.procedure = result.procedure.for_rerun(self.terms, self.problem.sample.n, result.outcome, exact=True)
+        self.chosen = result.outcome.columns(self.terms)
+        if result.outcome.is_unproven and not self._chooses_alike(self.problem.sample):
+            raise SelectionError(
+                "This model came from a search that time_limit cut short, so it cannot be repeated exactly. "
+                'Pass time_limit=0 to select() for local search alone, or use inference(how="split").'
+            )
+        folds = self.problem.sample.folds(self.splits) if self.procedure.tuned else None
+        self.pairs = [folds.fold(i) for i in range(folds.count)] if folds else []
+
+    def _chooses_alike(self, sample: Sample) -> bool:
+        jobs.checkpoint()
+        try:
+            outcome = run(self.procedure, self.problem.on(sample), self.terms, self.splits)
+        except SelectionError:  # there, no model has the size that was asked for
+            return False
+        return np.array_equal(outcome.columns(self.terms), self.chosen)
+
+    def region(self, direction: Floats, zero: float, lowest: float = -math.inf) -> Floats:
+        """In units of `direction`, a row of slopes, from the estimate. `zero` is where the null value lies."""
+
+        def inside(distance: float) -> bool:
+            return distance >= lowest and self._chooses_alike(
+                _Moved(self.problem.sample, self.pairs, distance * direction)
+            )
+
+        return _region(inside, zero)
+
+
+def _region(inside: Callable[[float], bool], zero: float) -> Floats:
+    """The intervals of the line where `inside` holds. The estimate, at 0, is in one; `zero` is the null value."""
+    others = np.concatenate([zero + _AROUND_ZERO, zero * np.array([0.25, 0.5, 0.75, 1.25, 1.5, 2, 3])])
+    points = np.unique(np.concatenate([-_NEAR, [0.0], _NEAR, others[np.abs(others) > 6]]))
+    flags = np.array([not point or inside(point) for point in points])
+    changes = np.flatnonzero(flags[1:] != flags[:-1])
+    nearest = changes[np.argsort(np.abs(points[changes] + points[changes + 1]))[:2]]
+    edges = []
+    for i in changes:
+        low, high = points[i], points[i + 1]
+        # The nearest edges decide the result, and are found to a small share of their distance.
+        for _ in range(50 if i in nearest else 3):
+            if high - low < 1e-6 * min(1.0, abs(low), abs(high)):
+                break
+            middle = (low + high) / 2
+            low, high = (middle, high) if inside(middle) == flags[i] else (low, middle)
+        edges.append((low + high) / 2)
+    return np.reshape([-np.inf] * int(flags[0]) + edges + [np.inf] * int(flags[-1]), (-1, 2))
