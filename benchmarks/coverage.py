@@ -74,9 +74,11 @@ def simulate(label, rho, slope, wanted):
 
 
 def conditional(pool, intervals, only):
+    if not (labels := [label for label in SETUPS if only in f"conditional {label}"]):
+        return
     print("| set-up | cover | nonrobust | ordinary | zeros with p < 0.05 | ordinary | width | nonrobust | ordinary |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
-    for label in (label for label in SETUPS if only in f"conditional {label}"):
+    for label in labels:
         runs = [pool.submit(simulate, label, *scenario, intervals / len(SCENARIOS)) for scenario in SCENARIOS]
         rows, kinds = pd.concat(run.result() for run in runs), ("default", "nonrobust", "ordinary")
         cells = [

@@ -15,11 +15,13 @@ PURPOSE = 'inference(how="double")'
 
 
 def select_controls(result: Result, treatments: Bools) -> Ints:
-    """The columns of the chosen model and of all those selections, with the treatments' last."""
+    """The columns of all those selections and of a chosen subset, with the treatments' last."""
     terms, rows, problem = result.terms, result.rows(PURPOSE), result.problem(PURPOSE)
     candidates = ~terms.with_interactions(treatments)
     among, places, treated = terms.among(candidates), terms.columns(candidates), terms.columns(treatments)
     own = result.procedure.for_rerun(among, rows.n, result.outcome)
+    # The lowest CV error keeps many controls that only fit the noise, and those would make the interval too short.
+    own = replace(own, choice=replace(own.choice, rule="1se")) if own.tuned and not own.method.subsets else own
     choice = replace(own.choice, size=None, penalty=None)
     other = replace(own, method=own.method.for_other_response(), choice=choice, sigma2=None).for_rows(among, rows.n)
     # Outside least squares, a treatment is predicted with the weights that its own slope is estimated with.
@@ -35,7 +37,8 @@ def select_controls(result: Result, treatments: Bools) -> Ints:
         return places[run(procedure, part, among, result.splits).columns(among)]
 
     found = [] if among.forced.all() else jobs.each(chosen_for, [-1, *treated.tolist()], label="Double selection")
-    columns = np.append(np.setdiff1d(np.concatenate([result.model.columns, *found]), treated), treated)
+    kept = result.members if result.method.subsets else terms.forced | (result.members & ~candidates)
+    columns = np.append(np.setdiff1d(np.concatenate([terms.columns(kept), *found]), treated), treated)
     if not np.isin(columns[in_turn(problem.moments.take(columns), problem.intercept).basis], treated).any():
         raise SelectionError(
             f"The controls determine {listing(result.term_names(treatments))} exactly, so its effect cannot be told "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from ..data import Rows, Sample
 from ..errors import SelectionError
 from ..linalg import Moments, in_turn
@@ -59,19 +59,19 @@ class Sandwich:
         self.variance = rss / self.spare if variance is None else variance
         self.meat = self.variance * np.eye(len(self.basis))
         if cov == "HC3":
-            self.meat = sum(sample.scan(self._own_variances)) + self.meat * (moments.floor / rss)
+            self.meat = sum(
+                sample.scan(lambda rows, weights: _products(self._influences(rows, weights)[1]))
+            ) + self.meat * (moments.floor / rss)
         elif cov == "cluster":
             rows = sample.in_memory("Inference by clusters")
             assert isinstance(rows, Rows) and rows.groups is not None
             count, weights = int(rows.groups.max()) + 1, rows.own(rows.weights)
             self.Q, residuals = self._coordinates(rows.Z[rows.rows], weights)
             self.summing = sparse.csr_array((np.ones(rows.n), (rows.groups, np.arange(rows.n))))
-            self.constant, sums = (
-                np.sqrt(weights / moments.weight) * intercept,
-                self.summing @ (self.Q * residuals[:, None]),
-            )
-            correction = count / max(count - 1, 1) * (rows.n - 1) / self.spare
-            self.meat, self.df = correction * sums.T @ sums + self.meat * (moments.floor / rss), count - 1
+            self.constant = np.sqrt(weights / moments.weight) * intercept
+            correction = math.sqrt(count / max(count - 1, 1) * (rows.n - 1) / self.spare)
+            self.sums = correction * (self.summing @ (self.Q * residuals[:, None]))
+            self.meat, self.df = _products(self.sums) + self.meat * (moments.floor / rss), count - 1
 
     def _coordinates(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Some rows of Q, and their residuals."""
@@ -79,46 +79,62 @@ class Sandwich:
         Z = (rows[:, kept] - moments.origin[kept] - moments.offset[kept]) * np.sqrt(weights)[:, None]
         return Z[:, :-1] @ self.U, Z @ self.slopes
 
-    def _own_variances(self, rows: Floats, weights: Floats) -> Floats:
-        """A row that the model fits exactly shows no variance of its own, and is given the common one."""
+    def _influences(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Rows of Q, and those times their leave-one-out residuals. One that is fitted exactly gets the common one."""
         Q, residuals = self._coordinates(rows, weights)
         free = 1 - np.square(Q).sum(axis=1) - weights * (self.intercept / self.sample.moments.weight)
-        spreads = np.where(free > 1e-8, residuals / np.maximum(free, 1e-8), math.sqrt(self.variance))
-        Q *= spreads[:, None]
-        return Q.T @ Q
+        return Q, Q * np.where(free > 1e-8, residuals / np.maximum(free, 1e-8), math.sqrt(self.variance))[:, None]
 
     def contrasts(self, sets: list[Ints]) -> list[Contrast]:
         """For each set of places among the chosen columns."""
-        axes = [np.linalg.qr(self.targets[:, places])[0] for places in sets]
-        sizes = np.array([len(places) for places in sets])
-        df, is_known = np.full(len(sets), float(self.df)), np.ones(len(sets), dtype=np.bool_)
-        if self.cov != "nonrobust" and sets:
-            own, is_known = self._effective(np.hstack(axes), sizes)
-            is_few = (sizes > 1) | (own < min(FEW, min(self.df, self.spare) / 5))
-            df = np.where(is_few, np.minimum(own, df), df)
-        found = []
-        for places, degrees, known in zip(sets, df.tolist(), is_known.tolist()):
-            spread, moves = self.meat @ self.targets[:, places], np.zeros((self.sample.moments.p, len(places)))
+        axes, found = [np.linalg.qr(self.targets[:, places])[0] for places in sets], []
+        is_robust = self.cov != "nonrobust"
+        facts = self._reliability(axes) if is_robust and sets else np.tile([math.inf, 0.0, 0.0], (len(sets), 1))
+        for places, own, (df, noise, hidden) in zip(sets, axes, facts.tolist()):
+            is_few = len(places) > 1 or df < min(FEW, min(self.df, self.spare) / 5)
+            # A sandwich's covariance with the other directions is partly noise, which would only widen intervals.
+            along = own @ (own.T @ self.meat @ own)
+            across = self.meat @ own - along
+            kept = max(1 - noise / (np.square(across).sum() or math.inf), 0)
+            spread, moves = (
+                (along + kept * across) @ (own.T @ self.targets[:, places]),
+                np.zeros((self.sample.moments.p, len(places))),
+            )
             moves[self.basis] = self.U @ spread
-            covariance = self.targets[:, places].T @ spread * (1 if known else np.nan)
-            found.append(Contrast(covariance, moves, degrees, self.cov != "nonrobust"))
+            covariance = self.targets[:, places].T @ spread * (1 if hidden < 0.8 else np.nan)
+            found.append(Contrast(covariance, moves, min(df, self.df) if is_few else self.df, is_robust))
         return found
 
-    def _effective(self, axes: Floats, sizes: Ints) -> tuple[Floats, Bools]:
-        """Each set's degrees of freedom, as Satterthwaite's for equal variances; and whether its variance shows.
+    def _reliability(self, sets: list[Floats]) -> Floats:
+        """A row for each set of orthonormal axes, with three facts about its sandwich.
 
-        It does not where the model fits away what its groups share, as for the dummy of one group.
+        They are its degrees of freedom, as Satterthwaite's for equal variances; the variance of its covariances with
+        the other axes; and the share of its variance that the fit hides, which for the dummy of one group is all.
         """
+        axes, sizes = np.hstack(sets), np.array([own.shape[1] for own in sets])
         starts = np.append(0, sizes.cumsum()[:-1])
 
         def shares(Q: Floats) -> Floats:
             return np.add.reduceat(np.square(Q @ axes), starts, axis=1)
 
+        def sums(equal: Floats, influences: Floats) -> Floats:
+            own, whole = shares(influences), np.square(influences).sum(axis=1, keepdims=True)
+            return np.array([np.square(equal).sum(axis=0), (own * (whole - own)).sum(axis=0)])
+
+        def of_rows(rows: Floats, weights: Floats) -> Floats:
+            Q, influences = self._influences(rows, weights)
+            return sums(shares(Q), influences)
+
         if self.cov == "HC3":
-            parts = self.sample.scan(
-                lambda rows, weights: np.square(shares(self._coordinates(rows, weights)[0])).sum(axis=0)
-            )
-            return sizes * (sizes + 1) / 2 / np.sum(parts, axis=0), np.ones(len(sizes), dtype=bool)
-        design = np.column_stack([self.constant, self.Q])
+            squares, noise = np.sum(self.sample.scan(of_rows), axis=0)
+            return np.column_stack([sizes * (sizes + 1) / 2 / squares, noise, 0 * noise])
+        (squares, noise), design = (
+            sums(self.summing @ shares(self.Q), self.sums),
+            np.column_stack([self.constant, self.Q]),
+        )
         hidden = [np.square(self.summing.multiply(self.Q @ axes[:, j]).tocsr() @ design).sum() for j in starts]
-        return sizes**2 / np.square(self.summing @ shares(self.Q)).sum(axis=0), np.array(hidden) < 0.8
+        return np.column_stack([sizes**2 / squares, noise, hidden])
+
+
+def _products(rows: Floats) -> Floats:
+    return rows.T @ rows

@@ -9,7 +9,7 @@ from scipy.special import betaln, chdtri, fdtrc, log_ndtr
 from ..arrays import Floats
 
 FARTHEST = 1e6  # standard errors; an end beyond this is reported as infinite
-DOUBT = 1e-4  # the chance that the variance is larger than the tails allow for
+DOUBT = 0.01  # the chance that the variance is larger than the tails allow for
 SMALLEST = float(np.finfo(float).tiny)
 
 

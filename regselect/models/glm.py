@@ -93,7 +93,7 @@ def fit_regularized(model: Any, start: Floats, factors: Any, l1: float, l2: floa
     model.scaletype = 1.0  # else its ridge solver would take the gamma's dispersion into the loss
     # SciPy's default, BFGS, would keep a matrix of all the columns squared.
     options = {
-        "cnvrg_tol": 1e-6 * (1 + np.linalg.norm(start)),
+        "cnvrg_tol": 1e-6 * (1 + np.std(model.exog @ start)),
         "hess_kwds": {"observed": False},
         "zero_tol": 0.0,
         "check_step": False,
