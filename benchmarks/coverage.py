@@ -61,7 +61,7 @@ def simulate(label, rho, slope, wanted):
         chosen = sm.add_constant(data[fit.terms])
         target, ordinary = sm.OLS(mean, chosen).fit().params, sm.OLS(data["y"], chosen).fit()
         kinds = {"default": fit.inference(), "ordinary": pd.concat([ordinary.pvalues, ordinary.conf_int()], axis=1)}
-        if "cv" not in options:  # those take too long to do twice
+        if options["method"] == "forward" and "cv" not in options:  # the others take too long to do twice
             kinds["nonrobust"] = fit.inference(cov="nonrobust")
         for name in fit.terms:
             row = {}
@@ -126,10 +126,10 @@ def others(pool, runs, only):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--intervals", type=int, default=2000, help="for each set-up")
+    parser.add_argument("--intervals", type=int, default=1500, help="for each set-up")
     parser.add_argument("--only", default="", help='a set-up, "conditional", "double" or "prediction"')
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with ProcessPoolExecutor() as pool:
         conditional(pool, arguments.intervals, arguments.only)
-        others(pool, arguments.intervals // 4, arguments.only)
+        others(pool, arguments.intervals // 3, arguments.only)

@@ -51,6 +51,8 @@ def errors_along(path: pd.DataFrame, ax: Any) -> Any:
         ax.xaxis.set_inverted(True)
     else:
         ax.xaxis.get_major_locator().set_params(integer=True)
+    if lowest.max() > 30 * lowest.min() > 0:
+        ax.set_yscale("log")
     ax.plot(lowest.index, lowest, "o-" if len(lowest) <= 40 else "-", color=BLUE, markersize=3.5)
     ax.plot(lowest.index[lowest == lowest.min()], lowest[lowest == lowest.min()], "D", color=ORANGE)
     ax.set(xlabel=along.removeprefix("model_"), ylabel=f"mean {error.replace('mse', 'squared error')} on the test rows")

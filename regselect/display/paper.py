@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..design import Encoding
 from ..errors import count, listing
 from ..tuning import Result
 from .report import Grid, Paragraphs, number, shorten
@@ -19,17 +20,23 @@ def paper_table(result: Result, inference: Any) -> Summary:
     table, encoding, family = inference.table, result.design.encoding, result.model.family
     ratio = _RATIOS[family.name] if family.link in ("logit", "log") else None
     header = ["term", "estimate", "std err", *([ratio] if ratio else []), f"{100 * inference.level:g}% interval", "p"]
-    blanks, rows, has_joint = [""] * (len(header) - 2), [], False
+    blanks, rows, references, has_joint = [""] * (len(header) - 2), [], list[str](), False
     if inference.model.intercept is not None and len(table) == len(inference.model.columns):
         rows.append(["Intercept", number(inference.model.intercept, 3), *blanks])
     for term, places in by_term(result, inference.columns):
         if len(places) > 1:
             name, has_joint = shorten(encoding.term_names[term], NAME_WIDTH), True
             wide = f" ({len(places):,} columns)" * (len(places) > WIDEST)
-            rows.append([name + wide, *blanks, _p_value(table["joint_p_value"].iloc[places[0]])])
+            rows.append(
+                [name + wide, "included" * bool(wide), *blanks[1:], _p_value(table["joint_p_value"].iloc[places[0]])]
+            )
+        references += _reference(encoding, term) * (len(places) <= WIDEST)
         for name, row in table.iloc[places[: len(places) * (len(places) <= WIDEST)]].iterrows():
             rows.append(["  " * (len(places) > 1) + shorten(name, NAME_WIDTH), *_cells(row, bool(ratio))])
     notes = _method(result, inference, ratio) + ["A term's own line tests all its columns together."] * has_joint
+    notes += [f"Reference levels: {listing(references, 20)}."] * bool(references)
+    if inference.how == "conditional" and (table["upper"] - table["lower"] > 12 * table["std_err"]).any():
+        notes.append("An interval is wide, and may miss its estimate, where another model was very nearly chosen.")
     about = describe_rows(result.model.n, result.design.groups, encoding.reader.weights is not None)
     about += "." if family.is_gaussian else f". {family.description}."
     parts: list[Grid | Paragraphs] = [
@@ -38,6 +45,15 @@ def paper_table(result: Result, inference: Any) -> Summary:
         Paragraphs("Notes", [*notes, *result.design.notes]),
     ]
     return Summary(f"Regression of {shorten(encoding.response, NAME_WIDTH)}", parts)
+
+
+def _reference(encoding: Encoding, term: int) -> list[str]:
+    """The level that a factor's own columns are measured from, if there is one."""
+    name, levels = encoding.terms[term][0], encoding.coding(encoding.terms[term][0]).levels
+    if len(encoding.terms[term]) > 1 or not levels:
+        return []
+    contrasts = np.array([pieces[0].contrast for pieces in encoding.pieces(term)])
+    return [f"{name} = {level}" for level, values in zip(levels, contrasts.T) if not values.any()]
 
 
 def _cells(row: Any, as_ratio: bool) -> list[str]:

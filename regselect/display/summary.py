@@ -8,6 +8,7 @@ from ..arrays import Bools, Floats, Ints
 from ..design import readable_formula
 from ..errors import count, listing
 from ..linalg import owners
+from ..models.model import Model
 from ..problems import CRITERIA, LABELS
 from ..tuning import Result
 from .report import Grid, Paragraphs, Report, number, numbers, shorten, told_apart
@@ -225,16 +226,32 @@ def by_term(result: Result, columns: Ints) -> list[tuple[int, Ints]]:
     return list(zip(terms.tolist(), np.split(order, firsts[1:])))
 
 
+def _standardised(model: Model, places: Ints) -> float:
+    """A slope, or the spread of several columns' effect, which is exact for the dummies of a factor."""
+    slopes, means, spreads = (
+        model.slopes[places],
+        model.means[model.columns[places]],
+        model.spreads[model.columns[places]],
+    )
+    if len(places) == 1:
+        return slopes[0] * spreads[0] / model.spreads[-1]
+    are_dummies = means.sum() <= 1 and np.allclose(spreads**2, means * (1 - means))
+    variance = means @ slopes**2 - (means @ slopes) ** 2 if are_dummies else spreads**2 @ slopes**2
+    return math.sqrt(max(float(variance), 0)) / model.spreads[-1]
+
+
 def _coefficients(result: Result) -> Grid:
-    """A term of many columns takes one line. Included terms always show, and the largest of the others."""
-    model, term_names = result.model, result.design.encoding.term_names
-    standardised, lines = model.slopes * model.spreads[model.columns] / model.spreads[-1], list[Ints]()
-    for _, places in by_term(result, model.columns):
-        lines += [places] if len(places) > WIDEST else list(places[:, None])
-    title, is_included = "Coefficients", result.terms.forced[owners(result.terms.starts, model.columns)]
-    included, others = ([x for x in lines if is_included[x[0]] == side] for side in (True, False))
+    """A term of many columns takes one line, as does any when room is short. Included terms always show."""
+    model, term_names, title = result.model, result.design.encoding.term_names, "Coefficients"
+    terms, is_included = by_term(result, model.columns), result.terms.forced[owners(result.terms.starts, model.columns)]
+    is_short = sum(len(places) if len(places) <= WIDEST else 1 for _, places in terms) > COEFFICIENT_ROWS
+    lines = list[Ints]()
+    for _, places in terms:
+        is_folded = len(places) > WIDEST or (is_short and not is_included[places].any())
+        lines += [places] if is_folded else list(places[:, None])
+    included, others = ([x for x in lines if is_included[x].any() == side] for side in (True, False))
     if len(lines) > COEFFICIENT_ROWS and len(others) > (room := max(COEFFICIENT_ROWS * 3 // 4 - len(included), 5)):
-        sizes = np.array([math.hypot(*standardised[places]) for places in others])
+        sizes = np.abs([_standardised(model, places) for places in others])
         lines = included + [others[i] for i in np.argsort(-sizes, kind="stable")[:room]]
         first = "those included, and " * bool(included)
         title += f" ({first}the {room} largest of {len(others):,} when standardised; params has all)"
@@ -245,12 +262,12 @@ def _coefficients(result: Result) -> Grid:
 
     rows = [] if model.intercept is None else [row("Intercept", model.intercept, "")]
     for places in lines:
-        column = model.columns[places[:1]]
+        column, size = model.columns[places[:1]], f"{_standardised(model, places):z.3f}"
         if len(places) == 1:
-            rows.append(row(result.names(column)[0], model.slopes[places[0]], f"{standardised[places[0]]:z.3f}"))
+            rows.append(row(result.names(column)[0], model.slopes[places[0]], size))
         else:
-            name = term_names[owners(result.design.encoding.starts, column[0])]
-            rows.append([shorten(name, NAME_WIDTH), f"({len(places):,} columns)", *[""] * (1 + (errors is not None))])
+            name = shorten(term_names[owners(result.design.encoding.starts, column[0])], NAME_WIDTH)
+            rows.append([name, f"({len(places):,} columns)", *[""] * (errors is not None), size])
     if errors is None:
         return Grid(title, ["column", "coef", "standardised"], rows, [0])
     return Grid(f"Averaged {title.lower()}", ["column", "coef", "std err", "standardised"], rows, [0])

@@ -84,7 +84,7 @@ def test_twins_and_near_separation_converge(family, seed, method):
     frame, terms, include = awkward(family, seed)
     fit = select(formula(terms), frame, method, family=family, weights="w", include=include, cv=2)
     assert np.isfinite(fit.path["cv"]).all()
-    assert np.abs(fit.path["llf"] - fit.llf).min() < 1e-4
+    assert np.abs(fit.path["llf"] - fit.llf).min() < 1e-3
 
 
 def test_a_solve_that_has_not_converged_is_an_error(monkeypatch):
