@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import ElasticNet, Ridge
 
 from regselect import SelectionError, select
-from regselect.methods.penalised import solver
+from regselect.methods.penalised import quadratic
 
 from ..helpers import close, mixed, numeric, reference
 
@@ -74,13 +74,15 @@ def test_whole_paths_meet_the_optimality_conditions(seed, l1_ratio):
 def test_the_solver_of_last_resort_gives_the_same_path(monkeypatch, method, n):
     frame, options = mixed(1, n), {"penalty": [1, 0.3, 0.1, 0.03], "cv": 3}
     expected = select("y ~ .^2", frame, method, **options)
-    monkeypatch.setattr(solver, "active_set", lambda *args: 0)
-    monkeypatch.setattr(solver, "descend", lambda *args: 0)
+    monkeypatch.setattr(quadratic, "active_set", lambda *args: 0)
+    monkeypatch.setattr(quadratic, "descend", lambda *args: 0)
     close(select("y ~ .^2", frame, method, **options).path["rss"], expected.path["rss"], 1e-6)
 
 
 def test_an_answer_that_is_not_optimal_is_never_returned(hitters, monkeypatch):
-    monkeypatch.setattr(solver._Solver, "run", lambda self, l1, l2, relax: (np.ones((len(l1), 19)), np.ones((0, 19))))
+    monkeypatch.setattr(
+        quadratic.QuadraticSolver, "run", lambda self, l1, l2, relax: (np.ones((len(l1), 19)), np.ones((0, 19)))
+    )
     with pytest.raises(SelectionError, match="did not converge"):
         select("Salary ~ .", hitters, "lasso", penalty=10)
 

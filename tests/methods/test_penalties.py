@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear
 from sklearn.linear_model import Lasso, Ridge
 
 from regselect import SelectionError, compare, select
-from regselect.methods.penalised import solver
+from regselect.methods.penalised import quadratic
 from regselect.sklearn import SelectionRegressor
 
 from ..families.oracles import draw, in_statsmodels
@@ -112,7 +112,7 @@ def test_whole_paths_meet_the_optimality_conditions(method, seed, family, wide):
 
 @pytest.mark.parametrize("method", ["elastic_net", "scad"])
 def test_the_solver_of_last_resort_honours_bounds_and_folds(method, monkeypatch):
-    monkeypatch.setattr(solver, "active_set", lambda *arguments: 0)
+    monkeypatch.setattr(quadratic, "active_set", lambda *arguments: 0)
     frame, options = case(1, "gaussian", False)
     fit = select("y ~ .", frame, method, penalty=[0.5, 0.3], criterion="bic", **options)
     assert worst_miss(fit, frame, options, **SHAPES[method]) < 1e-7

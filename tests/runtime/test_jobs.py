@@ -1,6 +1,7 @@
 import _thread
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -17,8 +18,16 @@ from regselect.runtime import jobs, memory
 from ..helpers import numeric, same_fit
 
 
+@pytest.fixture
+def ctrl_c():
+    """A process that a shell starts in the background ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("options", [{"n_jobs": 1}, {"n_jobs": 2}, {"n_jobs": 2, "cv": 3}])
-def test_ctrl_c_stops_a_search_that_would_take_years_and_leaves_no_thread(options):
+def test_ctrl_c_stops_a_search_that_would_take_years_and_leaves_no_thread(ctrl_c, options):
     frame = numeric(n=400, p=150, true=0)
     select("y ~ .", frame.iloc[:, -25:], "best")
     before, timer = set(threading.enumerate()), threading.Timer(0.4, _thread.interrupt_main)

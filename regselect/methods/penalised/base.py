@@ -18,7 +18,7 @@ from .by_term import EVERY_TERM, by_term, read_bounds, read_factors, renamed
 from .confirm import confirm_likelihood, confirm_squares
 from .irls import Reweighted
 from .penalty import Penalty
-from .solver import Solution
+from .solution import Solution
 
 GRID_POINTS = 100
 MOST_PENALTIES = 10_000

@@ -19,8 +19,10 @@ from ..path import Path
 from .base import GRID_POINTS, Scaled, sparse_path
 from .lasso import Sparse
 from .penalty import Penalty
-from .solver import BATCH, Solution, solve, stacked
+from .solution import Solution, stacked
+from .solver import solve
 from .traces import degrees_of_freedom
+from .working_sets import BATCH
 
 LOWEST_RUNG = 1e-8  # of the first
 

@@ -13,7 +13,8 @@ from ..path import Path
 from .base import Penalised, Scaled, geometry, sparse_path
 from .irls import Reweighted
 from .penalty import Penalty
-from .solver import Solution, solve
+from .solution import Solution
+from .solver import solve
 
 
 class _Whitened:

@@ -14,7 +14,8 @@ from ..base import SearchPlan, register
 from ..path import Path
 from .base import Penalised, Scaled, sparse_path, split_penalty
 from .penalty import Penalty
-from .solver import Solution, solve, stacked
+from .solution import Solution, stacked
+from .solver import solve
 from .traces import degrees_of_freedom
 
 

@@ -18,7 +18,8 @@ from ..path import Path
 from .base import Penalised, Scaled, geometry, sparse_path, split_penalty
 from .irls import Reweighted
 from .penalty import Penalty
-from .solver import Solution, solve
+from .solution import Solution
+from .solver import solve
 from .traces import degrees_of_freedom
 
 

@@ -11,7 +11,7 @@ from ...linalg import Standardised
 from ...runtime import jobs
 from .irls import Reweighted
 from .penalty import Penalty
-from .solver import Solution
+from .solution import Solution
 
 
 def _smaller_gram(X: Floats) -> Floats:
