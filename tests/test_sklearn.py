@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.base import clone
+import sklearn
+from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -17,7 +18,11 @@ from .helpers import close, mixed, numeric, same_fit
 @pytest.mark.filterwarnings("ignore:Separation")
 @pytest.mark.parametrize("estimator", [SelectionRegressor(), SelectionClassifier()])
 def test_it_passes_scikit_learns_own_checks(estimator):
-    assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
+    faulty = {}
+    if is_classifier(estimator) and sklearn.__version__.startswith("1.6."):
+        faulty["check_sample_weight_equivalence_on_dense_data"] = "1.6 gives the two binary fits different labels"
+    results = check_estimator(estimator, expected_failed_checks=faulty)
+    assert {result["status"] for result in results if result["check_name"] not in faulty} <= {"passed", "skipped"}
 
 
 def test_arrays_give_a_slope_for_each_feature():

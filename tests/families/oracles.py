@@ -78,7 +78,8 @@ def reference(frame, terms, family):
     if family == "negative_binomial":
         theta = np.exp(minimize_scalar(lambda x: -fit(np.exp(x)).llf, bounds=(-4, 14), options={"xatol": 1e-5}).x)
     found = fit(theta)
-    llf = found.family.loglike(y, found.mu, w, scale=found.deviance / len(y) if family == "gamma" else 1.0)
+    mean = np.maximum(found.mu, 1e-300)  # older statsmodels takes its log
+    llf = found.family.loglike(y, mean, w, scale=found.deviance / len(y) if family == "gamma" else 1.0)
     size, k = basis.shape[1] - 1, basis.shape[1] + (theta is not None)
     aic, bic = 2 * k - 2 * llf, np.log(len(y)) * k - 2 * llf
     return SimpleNamespace(size=size, llf=llf, deviance=found.deviance, theta=theta, aic=aic, bic=bic, mean=found.mu)
