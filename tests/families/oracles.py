@@ -1,6 +1,7 @@
 """Data in every family, and statsmodels' own answers for them."""
 
 import warnings
+from copy import copy
 from types import SimpleNamespace
 
 import numpy as np
@@ -67,7 +68,10 @@ def reference(frame, terms, family):
 
     def fit(theta=None):
         with warnings.catch_warnings(action="ignore"):
-            model = sm.GLM(y, basis, in_statsmodels(family, theta), frame["o"].to_numpy(), var_weights=w)
+            model = sm.GLM(y, basis, copy(in_statsmodels(family, theta)), frame["o"].to_numpy(), var_weights=w)
+            # Under separation a mean can be zero, whose log older statsmodels takes.
+            loglike_obs = model.family.loglike_obs
+            model.family.loglike_obs = lambda y, mean, *rest: loglike_obs(y, np.maximum(mean, 1e-300), *rest)
             found = model.fit(tol=1e-12, maxiter=50)
             if found.converged and np.abs(found.params).max() < 1e6:
                 return found
@@ -78,8 +82,7 @@ def reference(frame, terms, family):
     if family == "negative_binomial":
         theta = np.exp(minimize_scalar(lambda x: -fit(np.exp(x)).llf, bounds=(-4, 14), options={"xatol": 1e-5}).x)
     found = fit(theta)
-    mean = np.maximum(found.mu, 1e-300)  # older statsmodels takes its log
-    llf = found.family.loglike(y, mean, w, scale=found.deviance / len(y) if family == "gamma" else 1.0)
+    llf = found.family.loglike(y, found.mu, w, scale=found.deviance / len(y) if family == "gamma" else 1.0)
     size, k = basis.shape[1] - 1, basis.shape[1] + (theta is not None)
     aic, bic = 2 * k - 2 * llf, np.log(len(y)) * k - 2 * llf
     return SimpleNamespace(size=size, llf=llf, deviance=found.deviance, theta=theta, aic=aic, bic=bic, mean=found.mu)
