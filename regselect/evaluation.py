@@ -105,8 +105,7 @@ def _in_folds(result: Result, cv: Any) -> Evaluation:
     places, means, deviances = zip(*nested.scores["the selection"])
     order = np.argsort(every := np.concatenate(places), kind="stable")
     assert index is not None
-    whole = " of whole groups" * (rows.groups is not None and outer.kind in ("folds", "holdout"))
-    how = f"{outer.describe()}{whole}, with the whole selection repeated in each fold"
+    how = f"{result.describe_folds(outer)}, with the whole selection repeated in each fold"
     return _scored(
         result,
         rows.take(every[order]),
@@ -131,9 +130,9 @@ def _on_new_rows(result: Result, frame: pd.DataFrame) -> Evaluation:
     notes = [f"Left out {count(len(Z) - len(kept), 'row')} with missing values or no weight."] * (len(kept) < len(Z))
 
     # Only the training rows' means are needed, and the model has those even when the rows are gone.
-    test = problem_of(replace(result.design, sample=rows.take(kept)), "")
-    train = test.on(Sample(Moments((model.n, model.weight, 0.0), model.means, 0 * model.means, lambda: Z[:0])))
     scored = rows.take(kept)
+    test = problem_of(replace(result.design, sample=scored), "")
+    train = test.on(Sample(Moments((model.n, model.weight, 0.0), model.means, 0 * model.means, lambda: Z[:0])))
     means = model.mean(Z[np.ix_(kept, model.columns)], scored.own(offset, 0.0))
     evaluation = _scored(
         result, scored, means, test.deviance(model.as_fits(), train)[0], frame.index[kept], "new rows", notes

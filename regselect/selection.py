@@ -203,8 +203,8 @@ class Selection(Reported):
         """The response less the fitted values."""
         model, rows = self._result.model, self._result.rows("resid")
         X = rows.Z[:, model.columns]
-        residuals = -model.linear(X, less=rows.y) if model.family.is_gaussian else rows.y - model.mean(X, rows.offset)
-        return pd.Series(residuals, index=self._result.design.index)
+        values = -model.linear(X, less=rows.y) if model.family.is_gaussian else rows.y - model.mean(X, rows.offset)
+        return pd.Series(values, index=self._result.design.index)
 
     @property
     def loadings(self) -> pd.DataFrame:

@@ -100,6 +100,7 @@ class Rows(Sample):
         self.labels: Ints | None = None  # of the groups
         self.source: tuple[int, Ints | None] | None = None  # the frame's length, and the places of these rows in it
         self.is_binomial = False
+        self._dealt: tuple[Splits, Ints] | None = None  # the last scheme, and each row's fold in it
 
     @classmethod
     def of(cls, encoding: Encoding, Z: Floats, weights: Floats | None, **known: Any) -> "Rows":
@@ -123,7 +124,8 @@ class Rows(Sample):
     def take(self, positions: Ints) -> "Rows":
         part = copy.copy(self)
         part.rows, part.n = self.rows[positions], len(positions)
-        for name in ("moments", "y", "groups", "dealt"):
+        part._dealt = None
+        for name in ("moments", "y", "groups"):
             vars(part).pop(name, None)
         return part
 
@@ -152,11 +154,11 @@ class Rows(Sample):
         return values if self.groups is None else values[self.groups]
 
     def fold_of(self, splits: Splits) -> Ints:
-        known = vars(self).get("dealt")
+        known = self._dealt
         if known is None or known[0] is not splits:
             strata = self._strata() if splits.kind in ("folds", "holdout") else None
             folds = splits.fold_of(0, self.n, self.n) if strata is None else self._by_row(splits.stratified(strata))
-            known = self.dealt = splits, folds
+            known = self._dealt = splits, folds
         return known[1]
 
     def halves(self, *seed: int) -> tuple[Ints, Ints]:

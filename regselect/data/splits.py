@@ -118,12 +118,11 @@ def from_option(cv: Any, n: int, seed: int, classes: Any = None, groups: Ints | 
     if is_pairs(cv):
         return from_pairs(cv, n)
     if hasattr(cv, "split"):
+        shown = [classes, groups]
+        while shown and shown[-1] is None:  # a splitter need not take what is not there
+            shown.pop()
         try:
-            pairs = list(
-                cv.split(
-                    np.empty((n, 0)), *([classes, groups] if groups is not None else [classes] * (classes is not None))
-                )
-            )
+            pairs = list(cv.split(np.empty((n, 0)), *shown))
         except (TypeError, ValueError) as error:
             raise SelectionError(
                 f"The splitter {type(cv).__name__} cannot split the {n} rows in use: {error} "

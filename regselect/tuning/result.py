@@ -123,9 +123,11 @@ class Result:
             min(10, self.design.groups or self.model.n), self.model.n, self.procedure.seed
         )
 
-    def describe_folds(self) -> str:
-        is_dealt = self.design.groups is not None and self.scheme.kind in ("folds", "holdout")
-        return self.scheme.describe() + " of whole groups" * is_dealt
+    def describe_folds(self, splits: Splits | None = None) -> str:
+        """By default, its own."""
+        splits = splits or self.scheme
+        is_dealt = self.design.groups is not None and splits.kind in ("folds", "holdout")
+        return splits.describe() + " of whole groups" * is_dealt
 
     def problem(self, purpose: str) -> Problem:
         return problem_of(self.design, purpose)
