@@ -1,6 +1,8 @@
 """The options that every kernel is compiled with, and the notice that compiling has begun."""
 
 import contextlib
+import functools
+import gc
 import hashlib
 import sys
 import time
@@ -12,10 +14,13 @@ import numba
 from numba.core import caching, event
 from numba.extending import overload, register_jitable
 
+from .pipeline import HelperCompiler, KernelCompiler
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels work in their caller's arrays, so they need no reference counts (_nrt).
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
 
 
@@ -39,20 +44,26 @@ def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk where that is possible."""
     # numba stamps the cache with the kernel's own file alone, so it would miss a change to a helper in another.
     function.__qualname__ += f"_{_SOURCES[:12]}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # numba found no folder that it can write to
         compiled._cache = _Cache(function)
-    return cast(F, compiled)
+
+    @functools.wraps(function)
+    def entry(*arguments: Any) -> Any:
+        return compiled(*arguments)
+
+    overload(entry, jit_options=_HELPER_OPTIONS, strict=False)(lambda *arguments: function)
+    return cast(F, entry)
 
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call. Unlike njit, this does not compile it again for each constant."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return cast(F, register_jitable(**_HELPER_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
     """As `helper`, for a function so short that a call would cost more than its body."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **_HELPER_OPTIONS)(function))
 
 
 def by_state(functions: dict[type, Any]) -> Any:
@@ -61,7 +72,7 @@ def by_state(functions: dict[type, Any]) -> Any:
     def either(*arguments: Any) -> Any:
         return functions[type(arguments[0])](*arguments)
 
-    overload(either, jit_options=_OPTIONS, strict=False)(lambda state, *rest: functions[state.instance_class])
+    overload(either, jit_options=_HELPER_OPTIONS, strict=False)(lambda state, *rest: functions[state.instance_class])
     return either
 
 
@@ -72,13 +83,15 @@ class _Notice(event.Listener):
         self.depth = 0
         self.began = 0.0
         self.seconds = 0.0
+        self.was_collecting = False
 
     def on_start(self, happening: Any) -> None:
         if self._ours(happening):
             if not self.began:
                 print("regselect: compiling for this machine; later calls start at once.", file=sys.stderr)
             if not self.depth:
-                self.began = time.perf_counter()
+                self.began, self.was_collecting = time.perf_counter(), gc.isenabled()
+                gc.disable()  # numba makes millions of objects, and each collection would visit them all
             self.depth += 1
 
     def on_end(self, happening: Any) -> None:
@@ -86,6 +99,8 @@ class _Notice(event.Listener):
             self.depth -= 1
             if not self.depth:
                 self.seconds += time.perf_counter() - self.began
+                if self.was_collecting:
+                    gc.enable()
 
     @staticmethod
     def _ours(happening: Any) -> bool:

@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from regselect import SelectionError, compare, select
-from regselect.kernels import jit
+from regselect.kernels import jit, pipeline
 from regselect.runtime import jobs, memory
 
 from ..helpers import numeric, same_fit
@@ -103,11 +103,12 @@ def test_a_changed_helper_or_a_damaged_cache_compiles_again(tmp_path):
     package = tmp_path / "kernels"
     package.mkdir()
     shutil.copy(jit.__file__, package)
+    shutil.copy(pipeline.__file__, package)
     (package / "use.py").write_text("from .jit import kernel\nfrom .aid import aid\n@kernel\ndef use(): return aid()")
 
     def run(value):
         (package / "aid.py").write_text(f"from .jit import helper\n@helper\ndef aid(): return {value}")
-        code = "from kernels.use import use; print(use(), len(use.stats.cache_hits))"
+        code = "from kernels.use import use; from kernels.jit import compile_seconds as s; print(use(), int(not s()))"
         environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA")}
         return subprocess.check_output(
             [sys.executable, "-B", "-c", code], cwd=tmp_path, env=environment, text=True
