@@ -11,7 +11,7 @@ from .design import Encoding
 from .errors import SelectionError
 from .models.prediction import Inverse
 from .runtime import jobs
-from .tuning import Result, in_fold
+from .tuning import Result, along, in_fold, nearest_rows
 
 MOST_KEPT = 4001  # held-out residuals, or their quantiles
 _BASES = {"log": math.e, "log1p": math.e, "log10": 10.0, "log2": 2.0}
@@ -29,8 +29,8 @@ def held_out_residuals(result: Result) -> Floats:
 
         def residuals(i: int) -> Floats:
             train, test = folds.fold(i)[0], rows.take(rows.sides(splits, i)[1])
-            trial, places = in_fold(result.method, train, result.terms, outcome.plan, outcome.path)
-            model = train.report(trial.only(places[outcome.row]))
+            trial = in_fold(result.method, train, result.terms, along(outcome.plan, outcome.path))
+            model = train.report(trial.only(nearest_rows(trial.position, outcome.path.position)[outcome.row]))
             return -model.linear(rows.Z[np.ix_(test.rows, model.columns)], less=test.y) * np.sqrt(
                 test.own(rows.weights)
             )

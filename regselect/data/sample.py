@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats, Ints, lazy
 from ..design import Encoding
 from ..errors import SelectionError
-from ..linalg import Moments, merge
+from ..linalg import Moments, MostlyZero, merge
 from ..runtime import jobs
 from .splits import Splits, by_strata, from_labels, from_option
 
@@ -101,6 +101,7 @@ class Rows(Sample):
         self.source: tuple[int, Ints | None] | None = None  # the frame's length, and the places of these rows in it
         self.is_binomial = False
         self._dealt: tuple[Splits, Ints] | None = None  # the last scheme, and each row's fold in it
+        self._sparse: list[MostlyZero | None] = []  # once it has been looked for; parts of these rows share it
 
     @classmethod
     def of(cls, encoding: Encoding, Z: Floats, weights: Floats | None, **known: Any) -> "Rows":
@@ -112,7 +113,7 @@ class Rows(Sample):
     def with_values(self, Z: Floats) -> "Rows":
         """With other columns, and all else the same."""
         other = self.take(np.arange(self.n))
-        other.Z = Z
+        other.Z, other._sparse = Z, []
         return other
 
     def holding(self, Z: Floats, weights: Floats | None) -> "Rows":
@@ -168,8 +169,14 @@ class Rows(Sample):
         is_first[rng.permutation(self.n)[: self.n // 2] if strata is None else by_strata(strata, rng)[1::2]] = True
         return np.flatnonzero(self._by_row(is_first)), np.flatnonzero(~self._by_row(is_first))
 
+    @property
+    def sparse(self) -> MostlyZero | None:
+        if not self._sparse:
+            self._sparse.append(MostlyZero.find(self.Z))
+        return self._sparse[0]
+
     def _moments(self, positions: Any) -> Moments:
-        return Moments.of_rows(self.Z, self.weights, self.rows[positions], self.centred)
+        return Moments.of_rows(self.Z, self.weights, self.rows[positions], self.centred, self.sparse)
 
     def _with_gram(self, positions: Ints) -> Moments:
         moments = self._moments(positions)
@@ -188,7 +195,7 @@ class Rows(Sample):
         tests = None
         q = self.Z.shape[1]
         affordable = splits.count * q * q < max(self.n * q / 4, 2**23 * (self.n > q and splits.count <= 20))
-        if "moments" not in vars(self) and affordable:
+        if "moments" not in vars(self) and affordable and self.sparse is None:
             # The data are read once: the folds' cross-products merge into those of all the rows.
             tests = jobs.each(self._with_gram, [g for g in groups if len(g)], threaded=self.Z.size > CHUNK)
             self.moments = merge(tests)
@@ -196,7 +203,11 @@ class Rows(Sample):
 
         def fold(i: int) -> tuple[Moments, Moments]:
             test = self._moments(groups[i]) if tests is None else tests[i]
-            return total.without(test, lambda: self._moments(np.delete(np.arange(self.n), groups[i]))), test
+
+            def exact() -> Moments:
+                return self._moments(np.delete(np.arange(self.n), groups[i]))
+
+            return exact() if self.sparse else total.without(test, exact), test
 
         return Folds(splits.count, fold)
 

@@ -126,7 +126,9 @@ class Table:
             varies[~varies] = (doubtful != doubtful[:, :1]).any(axis=1)
         if (key := ("sound", wanted.tobytes())) not in self.memo:
             if self.n > BLOCK_ROWS:
-                squares = np.concatenate(jobs.each(self._squares, np.array_split(wanted, 8)))
+                squares = np.concatenate(
+                    jobs.each(self._squares, np.array_split(wanted, 1 + min(self.n * len(wanted) // 2**19, 32)))
+                )
             else:
                 squares = np.einsum("ij,ij->i", block, block)
             self.memo[key] = (squares < LARGEST**2) & (squares > self.n / LARGEST**2)

@@ -33,7 +33,7 @@ class Factorisation(NamedTuple):
     reach: Floats  # its one value bounds the squared error that the model adds to any residual
     scratch: Floats
     slots: Ints  # row 0: each column's status; row 1: its slot, if basic; row 2: each slot's column
-    counts: Ints  # the rank k, the steps recorded, and the moves allowed
+    counts: Ints  # the rank k, the widest term that `price` takes, and the moves allowed
     starts: Ints  # of each term's columns
     needs: Ints  # pairs of an interaction and one of its margins
     forced: Bools
@@ -90,11 +90,17 @@ def _enter(s: Factorisation, j: int) -> None:
         s.duals[0, i] += T[i, k] * T[i, k]
     T[k, k] = inverse
     s.coefs[k], s.duals[0, k], s.duals[1, k] = inverse * W[p, k], inverse * inverse, 0.0
-    _set_rank(s, k + 1)
+    set_rank(s, k + 1)
 
 
-@helper
-def _set_rank(s: Factorisation, k: int) -> None:
+@kernel
+def enter(s: Factorisation, columns: Ints) -> None:
+    for j in columns:
+        _enter(s, j)
+
+
+@kernel
+def set_rank(s: Factorisation, k: int) -> None:
     reach = 0.0
     for i in range(k):
         s.duals[1, i] = max(s.duals[1, i], s.duals[0, i])
@@ -125,7 +131,7 @@ def _leave(s: Factorisation, j: int) -> None:
             _refine_dual(s, i, last)
         s.coefs[i] = dot(T, i * cap, W, p * r, last)
     s.slots[0, j] = OUT
-    _set_rank(s, last)
+    set_rank(s, last)
 
 
 @helper
@@ -194,9 +200,8 @@ def _price_dropping(s: Factorisation, t: int) -> None:
 
 
 @kernel
-def price(s: Factorisation) -> float:
-    """Fill in the change in RSS and rank of every move that is allowed. Return the present RSS."""
-    k, p, r = s.counts[0], s.W.shape[0] - 1, s.W.shape[1]
+def allow(s: Factorisation) -> None:
+    """Set the change of each move that is allowed to zero, and the others to nan."""
     for t in range(len(s.inside)):
         allowed = s.counts[2] & (DROP if s.inside[t] else ADD) and not s.forced[t]
         s.change[t] = 0.0 if allowed else math.nan
@@ -206,12 +211,18 @@ def price(s: Factorisation) -> float:
             s.change[margin] = math.nan
         if not s.inside[margin]:
             s.change[term] = math.nan
-    aliases = False
+
+
+@kernel
+def price(s: Factorisation) -> float:
+    """Fill in the change in RSS and rank of every move that is allowed. Return the present RSS."""
+    k, p, r, aliases = s.counts[0], s.W.shape[0] - 1, s.W.shape[1], False
+    allow(s)
     for j in range(p):
         aliases |= s.slots[0, j] == ALIASED
     for t in range(len(s.inside)):
         j, single = s.starts[t], s.starts[t + 1] - s.starts[t] == 1
-        if s.change[t] != 0.0:
+        if s.change[t] != 0.0 or s.starts[t + 1] - j > s.counts[1]:
             continue
         if s.inside[t] and single and not aliases:
             slot = s.slots[1, j]
@@ -249,16 +260,17 @@ def toggle(s: Factorisation, t: int) -> None:
 def fill(s: Factorisation, terms: Ints, skip_redundant: bool) -> None:
     """Add the terms in turn. Optionally leave out those that add no direction and are no term's margin."""
     for t in terms:
-        k = s.counts[0]
         if not s.inside[t]:
             toggle(s, t)
-            redundant = skip_redundant and s.counts[0] == k and not s.forced[t]
-            for e in range(len(s.needs) if redundant else 0):
-                redundant &= s.needs[e, 1] != t
-            if redundant:
-                s.inside[t] = False
-                for j in range(s.starts[t], s.starts[t + 1]):
-                    s.slots[0, j] = OUT
+        redundant = skip_redundant and not s.forced[t]
+        for j in range(s.starts[t], s.starts[t + 1]):
+            redundant &= s.slots[0, j] != BASIC
+        for e in range(len(s.needs) if redundant else 0):
+            redundant &= s.needs[e, 1] != t
+        if redundant:
+            s.inside[t] = False
+            for j in range(s.starts[t], s.starts[t + 1]):
+                s.slots[0, j] = OUT
 
 
 @kernel

@@ -1,8 +1,11 @@
 """Linear algebra on columns and terms. It knows nothing of frames, methods or criteria."""
 
 from .eigen import largest_eigen
+from .lapack import inverse_triangle, triangle
 from .levels import NO_ROWS, Block, Levels
-from .moments import TRUSTED_CONDITION, Moments, merge, triangle
+from .moments import TRUSTED_CONDITION, Moments, merge
 from .qr import Residuals, SubsetQR, full_model, in_turn
+from .scanning import MostlyZero
 from .standardised import Standardised
 from .terms import Terms, owners, subset_count
+from .tiles import cholesky, cross, product, spans

@@ -3,12 +3,25 @@
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from ..arrays import Bools, Floats, Ints, lazy
 
 NO_ROWS = 1e-11  # a share of the rows that is rounding error
+MANY = 200  # levels, from which a contrast's zeros are worth skipping
+
+
+def _compact(matrix: Floats) -> Any:
+    return sparse.csc_array(matrix) if len(matrix) > MANY and np.count_nonzero(matrix) < 4 * len(matrix) else matrix
+
+
+def _inverse(matrix: Floats) -> Floats:
+    compact = _compact(matrix)
+    return np.linalg.inv(matrix) if compact is matrix else splu(compact).solve(np.eye(len(matrix)).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +37,10 @@ class Block:
     def columns(self) -> slice:
         return slice(self.first, self.first + math.prod(self.widths))
 
+    @lazy
+    def compact_contrasts(self) -> list[Any]:
+        return [None if matrix is None else _compact(matrix) for matrix in self.contrasts]
+
 
 @dataclass(frozen=True, eq=False)
 class Levels:
@@ -38,7 +55,7 @@ class Levels:
         """For each factor whose main effect spans its levels: their indicators, on the constant and its columns."""
         contrasts = {name: block.contrasts[0] for name, block in self.own.items() if self.intercept}
         return {
-            name: np.linalg.inv(np.column_stack([np.ones(len(matrix)), matrix]))
+            name: _inverse(np.column_stack([np.ones(len(matrix)), matrix]))
             for name, matrix in contrasts.items()
             if matrix is not None and matrix.shape[1] == len(matrix) - 1
         }
@@ -63,9 +80,11 @@ class Levels:
         effects: dict[tuple[str, ...], Floats] = {}
         for block in self.blocks:
             table = slopes[:, block.columns].reshape(len(slopes), *block.widths[::-1])
-            for name, contrast in zip(block.variables, block.contrasts):  # the last axis becomes [mean, effects]
+            for name, contrast in zip(
+                block.variables, block.compact_contrasts
+            ):  # the last axis becomes [mean, effects]
                 if contrast is not None:
-                    table = table @ contrast.T
+                    table = (table.reshape(-1, table.shape[-1]) @ contrast.T).reshape(*table.shape[:-1], -1)
                     mean = table @ shares[name][:, None]
                     table = table - mean
                 elif name in self.own:

@@ -8,13 +8,17 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import Floats, Ints, lazy
-from ..kernels.rows import centre, downdate
+from ..kernels.rows import downdate
 from ..runtime import jobs
+from .lapack import triangle
+from .scanning import MostlyZero, centred_rows, pooled, scan
+from .tiles import cholesky, cross, product
 
 # Cross-products square the condition number. They are trusted while about nine digits survive.
 TRUSTED_CONDITION = 1e7
 # A residual below this share of its column is rounding error, as is that share of the column's mean.
 NOISE, MEAN_NOISE = 1e-12, 2e-15
+PIECE = 2**20  # numbers in the rows that one thread takes at a time
 
 Totals = tuple[int, float, float]  # the rows, the sum of their weights, and the sum of the weights' logarithms
 
@@ -41,28 +45,24 @@ class Moments:
         vars(self).update((name, value) for name, value in known.items() if value is not None)
 
     @classmethod
-    def of_rows(cls, Z: Floats, weights: Floats | None, rows: Ints, centred: bool) -> "Moments":
-        """The moments of Z[rows], where Z is [X y] in row-major order."""
+    def of_rows(
+        cls, Z: Floats, weights: Floats | None, rows: Ints, centred: bool, sparse: MostlyZero | None = None
+    ) -> "Moments":
+        """The moments of Z[rows], where Z is [X y] in row-major order. `sparse` is another copy of Z."""
         q = Z.shape[1]
-        blocks = len(rows) // max(q + q // 2, 2**16 // q)
-        if blocks > 1:  # at most 8 pieces to a merge, whatever the thread count
-            pieces = np.array_split(rows, min(blocks, 8))
+        if sparse is None and (count := len(rows) // max(4 * q, PIECE // q)) > 1:
+            pieces = np.array_split(rows, count)
             parts = jobs.each(lambda piece: cls.of_rows(Z, weights, piece, centred), pieces)
             return merge(parts, lambda: _stack([cls.of_rows(Z, weights, p, centred) for p in pieces]))
         w = np.ones(len(rows)) if weights is None else weights[rows]
-        origin = Z[rows[0]].copy() if centred else np.zeros(q)
-
-        def centred_rows(out: Floats) -> tuple[Floats, Floats]:
-            offset = np.zeros(q)
-            centre(Z, w, rows, origin, offset, out, centred)
-            return offset, out
-
-        shape = len(rows), q
         totals = len(rows), float(w.sum()), 0.0 if weights is None else float(np.log(w).sum())
-        offset, root = centred_rows(np.empty(shape) if len(rows) <= q else jobs.scratch(shape))
+        first = Z[rows[0]].copy() if centred else np.zeros(q)
         if len(rows) <= q:
-            return cls(totals, origin, offset, lambda: root)
-        return cls(totals, origin, offset, lambda: centred_rows(np.empty(shape))[1], gram=root.T @ root)
+            offset, root = centred_rows(Z, w, rows, first, centred)
+            return cls(totals, first, offset, lambda: root)
+        found = sparse.scan(w, rows, centred) if sparse else None
+        origin, offset, gram = found or (first, *scan(Z, w, rows, first, centred))
+        return cls(totals, origin, offset, lambda: centred_rows(Z, w, rows, first, centred)[1], gram=gram)
 
     @lazy
     def mean(self) -> Floats:
@@ -70,7 +70,7 @@ class Moments:
 
     @lazy
     def gram(self) -> Floats:
-        return self.root.T @ self.root
+        return cross(self.root)
 
     @property
     def has_gram(self) -> bool:
@@ -102,24 +102,34 @@ class Moments:
         """The RSS of an exact fit. Lower values are rounding error, and count as this."""
         return max(float(self.noise[-1] ** 2 * self.squares[-1]), 1e-290)
 
+    def correlations(self) -> Floats:
+        """A new matrix of them, in which a constant column has none with the others."""
+        scaled = np.divide(self.gram, self.norms, order="C")
+        scaled /= self.norms[:, None]
+        scaled.flat[:: len(scaled) + 1] = 1
+        return scaled
+
+    @lazy
+    def trusted_root(self) -> Floats | None:
+        """The triangular root, if the Gram matrix of the columns that vary is conditioned well enough to give it."""
+        if self.wide:
+            return None
+        scaled = self.correlations()
+        size, root = lapack.dlange("1", scaled.T), cholesky(scaled)
+        if root is None or lapack.dpocon(root.T, size, uplo="L")[0] * TRUSTED_CONDITION < 1:
+            return None
+        root *= np.where(self.norms < np.inf, self.norms, 0.0)
+        return root
+
     @lazy
     def cholesky(self) -> Floats | None:
-        """The triangular root, if the Gram matrix is conditioned well enough to give it."""
-        if self.wide or self.norms.max() == np.inf:
-            return None
-        scaled = self.gram / self.norms
-        scaled /= self.norms[:, None]
-        size = lapack.dlange("1", scaled.T)
-        lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-        if failed or lapack.dpocon(lower, size, uplo="L")[0] * TRUSTED_CONDITION < 1:
-            return None
-        lower *= self.norms[:, None]
-        return lower.T
+        """That root, if every column varies. So they are independent, and far from rounding error."""
+        return None if self.wide or self.norms.max() == np.inf else self.trusted_root
 
     @lazy
     def root(self) -> Floats:
-        if self.cholesky is not None:
-            return self.cholesky
+        if self.trusted_root is not None:
+            return self.trusted_root
         rows = self.rows()
         return rows if self.wide else triangle(rows)
 
@@ -140,7 +150,7 @@ class Moments:
         if self.wide or weight < 0.01 * self.weight:
             return exact()
         gap = (part.origin - self.origin) + (part.offset - self.offset)
-        gram = np.empty_like(self.gram) if part.has_gram else part.root.T @ part.root
+        gram = np.empty_like(self.gram) if part.has_gram else cross(part.root)
         downdate(
             self.gram, part.gram if part.has_gram else gram, math.sqrt(part.weight * self.weight / weight) * gap, gram
         )
@@ -158,14 +168,15 @@ class Moments:
         trusted = None if self.cholesky is None else root
         squares = np.append(self.squares[:-1], root[:, -1] @ root[:, -1])
         moved = Moments(self.totals, self.origin, offset, root.view, root=root, squares=squares)
-        vars(moved)["cholesky"], moved.memo["shifted"] = trusted, (self, slopes)
+        vars(moved).update(cholesky=trusted, trusted_root=trusted)
+        moved.memo["shifted"] = self, slopes
         moved.memo["full"] = self.memo.get("full")  # the full model's residuals stay as they are
         return moved
 
     def squared_errors(self, columns: Ints, coefs: Floats, training: "Moments") -> Floats:
         """The weighted sum of squared errors on these rows, for each row of slopes fitted on `training`."""
         root = self.root
-        residuals = coefs @ (root[:, :-1] if len(columns) == self.p else root[:, columns]).T
+        residuals = product(coefs, (root[:, :-1] if len(columns) == self.p else root[:, columns]).T)
         residuals -= root[:, -1]
         gap = (self.origin - training.origin) + (self.offset - training.offset)
         return np.einsum("ij,ij->i", residuals, residuals) + self.weight * (gap[-1] - coefs @ gap[columns]) ** 2
@@ -179,7 +190,7 @@ def merge(parts: Sequence[Moments], rows: Callable[[], Floats] | None = None) ->
     n, gram = sum(part.n for part in parts), None
     if n > len(offset):
         short = np.vstack([part.root for part in parts if not part.has_gram] + [shifts])
-        gram = short.T @ short
+        gram = cross(short)
         for part in parts:
             if part.has_gram:
                 gram += part.gram
@@ -191,16 +202,8 @@ def _pool(parts: Sequence[Moments]) -> tuple[Floats, Floats, Floats]:
     """The parts' weights, their common offset, and the rows that move each part's centre to it."""
     weights = np.array([part.weight for part in parts])
     means = np.array([(part.origin - parts[0].origin) + part.offset for part in parts])
-    offset = weights @ means / weights.sum()
-    return weights, offset, (means - offset) * np.sqrt(weights)[:, None]
+    return weights, *pooled(weights, means)
 
 
 def _stack(parts: Sequence[Moments]) -> Floats:
     return np.vstack([*jobs.each(lambda part: part.root, parts), _pool(parts)[2]])
-
-
-def triangle(rows: Floats) -> Floats:
-    """The R of a QR factorisation."""
-    size = min(rows.shape)
-    packed = lapack.dgeqrf(rows)[0] if size < 32 else lapack.dgeqrt(32, rows)[0]
-    return np.triu(packed[:size])

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..arrays import Floats, Ints, lazy
-from .eigen import largest_eigen
+from .eigen import eigen, eigen_along, largest_eigen
 from .moments import TRUSTED_CONDITION, Moments
 from .qr import SubsetQR
 from .terms import Terms
+from .tiles import cross, product
 
 
 class Standardised:
@@ -64,7 +65,7 @@ class Standardised:
     @lazy
     def gram(self) -> Floats:
         if not self.from_gram:
-            return self.X.T @ self.X
+            return cross(self.X)
         gram = self.moments.gram[:-1, :-1] * (1 / self.divisor)
         gram *= (1 / self.divisor)[:, None]
         return gram
@@ -113,15 +114,22 @@ class Standardised:
             self.spectra[:] = [self._decompose(most)]
         return self.spectra[0]
 
+    def ridge_spectrum(self) -> "Spectrum":
+        """Axes that give every ridge solution. Where the eigenvalues are bunched, far fewer than all of them do."""
+        found = None if self.wide or self.m < 200 else eigen_along(self.gram, self.xy, min(self.m // 4, 300))
+        if found is None or found[0][0] * TRUSTED_CONDITION < max(found[0][-1], self.unit.max() ** 2):
+            return self.spectrum()
+        return Spectrum(found[0][::-1], self.xy @ found[1][:, ::-1], found[1][:, ::-1].copy(), None, False)
+
     def _decompose(self, most: int | None) -> "Spectrum":
         if not self.m or most == 0:
             return Spectrum(np.empty(0), np.empty(0), np.empty((self.m, 0)), None, not self.m)
         dual = self.wide and len(self.X) < self.m
-        inner = self.X @ self.X.T if dual else self.gram
+        inner = cross(self.X.T) if dual else self.gram
         size = len(inner)
         most = most or size
         whole = 4 * most > size
-        values, vectors = np.linalg.eigh(inner) if whole else largest_eigen(inner, most)
+        values, vectors = eigen(inner) if whole else largest_eigen(inner, most)
         values, vectors = values[::-1], np.ascontiguousarray(vectors[:, ::-1])
         rank = int(np.count_nonzero(values * TRUSTED_CONDITION > values[0]))
         # The smaller eigenvalues of cross-products are unreliable, unless the rows show them to be zero.
@@ -155,8 +163,12 @@ class Spectrum:
 
     def combine(self, weights: Floats) -> Floats:
         """For each row of weights on the first axes, their sum as a row of coefficients on X."""
-        mixed = weights @ self.vectors[:, : weights.shape[1]].T
-        return mixed if self.rows is None else mixed @ self.rows
+        mixed = product(weights, self.vectors[:, : weights.shape[1]].T)
+        return mixed if self.rows is None else product(mixed, self.rows)
+
+    def axes(self) -> Floats:
+        """As rows of coefficients on X."""
+        return np.ascontiguousarray(self.vectors.T) if self.rows is None else product(self.vectors.T, self.rows)
 
     def project(self, b: Floats) -> Floats:
         """The part of some coefficients on X that lies along the axes."""

@@ -10,6 +10,8 @@ import numpy as np
 from ..arrays import Bools, Ints, lazy
 from .levels import Levels
 
+WIDE = 150  # columns
+
 
 def owners(starts: Ints, columns: Any) -> Any:
     """The term that each column belongs to, given where the terms start."""
@@ -42,6 +44,11 @@ class Terms:
     def simple(self) -> bool:
         """Whether every term is one column."""
         return bool(self.starts[-1] == len(self))
+
+    @lazy
+    def are_wide(self) -> Bools:
+        """The few terms that have so many columns that searches treat them apart."""
+        return self.widths > max(WIDE, self.starts[-1] / 8)
 
     def columns(self, members: Bools) -> Ints:
         return members.repeat(self.widths).nonzero()[0]

@@ -27,6 +27,7 @@ class SearchPlan:
     started: float = 0.0
     penalties: Floats | None = None  # falling, in the user's convention; None lets the method choose
     in_fold: bool = False
+    horizon: int | None = None  # the position that a path must reach, if it need not go on to its end
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class Method(ABC):
     def for_other_response(self) -> Self:
         """Without the options that are in the response's units."""
         return self
+
+    def known_grid(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Floats | None:
+        """The path's penalties, if they are all that its folds need. Then those need not wait for it."""
+        return None
 
     def for_folds(self, path: Path, count: int) -> Self:
         """The method for so many folds, given its path on all the rows."""

@@ -86,7 +86,13 @@ class PCR(OnComponents):
         values = spectrum.values[:most]
         xy = spectrum.xy[:most]
         # An axis has no sign of its own. Point each one so that its score rises with y.
-        padded = spectrum.combine(np.eye(len(xy) + 1, len(xy), -1) * np.where(xy < 0, -1.0, 1.0))
+        signs = np.where(xy < 0, -1.0, 1.0)
+        padded: Floats
+        if spectrum.rows is None:
+            padded = np.zeros((len(xy) + 1, scaled.m))
+            np.multiply(spectrum.vectors[:, :most].T, signs[:, None], out=padded[1:])
+        else:
+            padded = spectrum.combine(np.eye(len(xy) + 1, len(xy), -1) * signs)
         return Axes(padded, padded[1:], values, np.abs(xy) / values)
 
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from ..arrays import Bools, Floats, Ints
 from ..linalg import Terms
 from ..models.model import Average, Fits
@@ -37,11 +35,6 @@ class Path(Fits):
     proof_seconds: float = 0.0  # of one thread, as estimated for a proof that is not quick
     average: Average | None = None  # over all the rows, where the method reports that and not one of them
     details: dict[str, Any] = field(default_factory=dict)  # further columns, only for the user's table
-
-    def rows_at(self, positions: Ints) -> Ints:
-        """For each position, the first row that has it, or has the nearest to it."""
-        known, rows = np.unique(self.position, return_index=True)
-        return rows[np.searchsorted((known[:-1] + known[1:]) / 2, positions)]
 
     def members_of(self, row: int, terms: Terms) -> Bools:
         """The terms in one row's model."""

@@ -10,9 +10,12 @@ from statsmodels.regression.linear_model import OLS, WLS, RegressionResults
 from ..arrays import Floats, Ints
 from ..data import Rows, Sample
 from ..errors import not_converged
-from ..linalg import triangle
+from ..linalg import inverse_triangle, spans, triangle
+from ..runtime import jobs
 
 MOST_NUMBERS = 10**6  # of the user's own rows; beyond it statsmodels would take longer than the search
+# Its time grows with the cube of the columns. So past the first number of them, it takes the second at a time.
+MOST_COLUMNS, PANEL = 500, 64
 
 
 class Regression:
@@ -59,16 +62,30 @@ class Regression:
         """The least-squares slopes, a root of the inverse of X'X, the RSS and the log-likelihood."""
         if not self.model.exog.size:
             return np.empty(0), np.empty((0, 0)), *self.evaluate(np.empty(0))
+        if len(self.scale) > MOST_COLUMNS and self.moments.trusted_root is not None:
+            return self._fit_in_panels()
         results = self.model.fit()
-        if self.moments.cholesky is not None:
+        if self.moments.trusted_root is not None:
             root = np.linalg.cholesky(results.normalized_cov_params[self.first :, self.first :])
         else:  # the covariance has lost the digits that the pseudoinverse behind it keeps
             root = triangle(self.model.pinv_wexog[self.first :].T).T
         return results.params[self.first :] / self.scale, root / self.scale[:, None], *self._read(results)
 
+    def _fit_in_panels(self) -> tuple[Floats, Floats, float, float]:
+        """From the last panel back, each fits what the later ones leave, once the earlier ones are projected out."""
+        R = triangle(np.column_stack([self.model.wexog, self.model.wendog]))[self.first :, self.first :]
+        k = len(self.scale)
+        slopes = np.zeros(k)
+        for panel in spans(k, PANEL)[::-1]:
+            model = OLS(R[panel, k] - R[panel, :k] @ slopes, R[panel, panel], hasconst=False)
+            model.df_model = model.df_resid = 1
+            slopes[panel] = model.fit().params
+        slopes /= self.scale
+        return slopes, inverse_triangle(R[:k, :k]) / self.scale[:, None], *self.evaluate(slopes)
+
     def refined(self, slopes: Floats, intercept: float) -> tuple[Floats, float]:
         """After `fit`: the same solution, with the digits that centring costs nearly dependent columns won back."""
-        if self.raw is None or self.moments.cholesky is not None or not len(slopes):
+        if self.raw is None or self.moments.trusted_root is not None or not len(slopes):
             return slopes, intercept
         residuals = exact_residuals(self.raw[:, :-1], self.raw[:, -1], slopes, intercept)
         correction = self.model.pinv_wexog @ (self.root_weights * residuals)
@@ -81,18 +98,25 @@ class Regression:
         From a cold start, statsmodels freezes a coefficient once it is zero, and calls that converged.
         """
         alpha = (l1 + l2) * (1.0 if self.raw is not None else self.moments.weight / len(self.model.exog))
-        if l2 and not l1 and (factors == 1).all():  # it solves this directly, and the constant stays at zero
-            return self.model.fit_regularized(alpha=float(alpha), L1_wt=0).params[self.first :]
-        results = self.model.fit_regularized(
-            alpha=np.append(np.zeros(self.first), alpha * factors),
-            L1_wt=max(l1 / (l1 + l2), 1e-300) if l2 else 1.0,  # at 0, it misreads factors on wide data
-            start_params=np.append(np.zeros(self.first), start),
-            cnvrg_tol=1e-7 * (np.linalg.norm(start) + self.model.wendog.std()),
-            zero_tol=0.0,
-        )
-        if not getattr(results, "converged", True):  # statsmodels 0.14 does not say so for weights
-            raise not_converged()
-        return results.params[self.first :]
+        tolerance, X = 1e-7 * (np.linalg.norm(start) + self.model.wendog.std()), self.model.wexog[:, self.first :]
+        width = PANEL if min(X.shape) > MOST_COLUMNS else max(MOST_NUMBERS // len(X), MOST_COLUMNS)
+        if len(start) <= width:
+            begun, weights = (np.append(np.zeros(self.first), x) for x in (start, factors))
+            return _regularized(self.model, alpha, l1, l2, begun, weights, tolerance, (factors == 1).all())[
+                self.first :
+            ]
+        slopes, residuals = start.copy(), self.model.wendog - X @ start
+        for panel in spans(len(start), width):  # each is fitted with the others held
+            jobs.checkpoint()
+            residuals += X[:, panel] @ slopes[panel]
+            Z = np.column_stack([X[:, panel], residuals])
+            Z = triangle(Z) if len(Z) > Z.shape[1] else Z
+            model, own = OLS(Z[:, -1], Z[:, :-1], hasconst=False), factors[panel]
+            slopes[panel] = _regularized(
+                model, alpha * len(X) / len(Z), l1, l2, slopes[panel], own, tolerance, (own == 1).all()
+            )
+            residuals -= X[:, panel] @ slopes[panel]
+        return slopes
 
     def evaluate(self, slopes: Floats) -> tuple[float, float]:
         """The RSS and log-likelihood of these slopes."""
@@ -102,6 +126,23 @@ class Regression:
         self.model.nobs = float(self.moments.n)  # compressed rows stand for all
         with np.errstate(divide="ignore"):
             return float(results.ssr), float(results.llf) + (self.raw is None) * self.moments.log_weights / 2
+
+
+def _regularized(
+    model: Any, alpha: float, l1: float, l2: float, start: Floats, factors: Floats, tolerance: float, is_even: bool
+) -> Floats:
+    if l2 and not l1 and is_even:  # it solves this directly, and a constant stays at zero
+        return model.fit_regularized(alpha=float(alpha), L1_wt=0).params
+    results = model.fit_regularized(
+        alpha=alpha * factors,
+        L1_wt=max(l1 / (l1 + l2), 1e-300) if l2 else 1.0,  # at 0, it misreads factors on wide data
+        start_params=start.copy(),
+        cnvrg_tol=tolerance,
+        zero_tol=0.0,
+    )
+    if not getattr(results, "converged", True):  # statsmodels 0.14 does not say so for weights
+        raise not_converged()
+    return results.params
 
 
 def exact_residuals(X: Floats, y: Floats, slopes: Floats, intercept: float) -> Floats:

@@ -75,6 +75,7 @@ class LeastSquares(Problem):
         used = np.logical_or.reduce(members)
         moments, terms = self.moments.take(terms.columns(used)), terms.among(used)
         members, norms = np.ascontiguousarray(members[:, used]), moments.norms[:-1]
+        terms = replace(terms, forced=terms.forced | (terms.are_wide & members.all(axis=0)))
         fits, slopes = np.empty((len(members), 4)), np.zeros((len(members), moments.p))
         variances = np.empty((len(members), moments.p + 1))
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -33,6 +33,11 @@ class Likelihood(Problem):
     is_quadratic = False
     sample: Rows
     family: Family
+
+    @lazy
+    def memo(self) -> dict[Any, Any]:
+        """What several steps of a method share."""
+        return {}
 
     @lazy
     def response(self) -> Response:

@@ -1,13 +1,14 @@
-"""How a call runs: its threads, its progress bar, and how Ctrl-C reaches every thread."""
+"""How a call runs: its threads, its progress bar, and how Ctrl-C reaches every thread.
 
+Work is always cut into the same pieces, and only who does each depends on the threads. So no answer does.
+"""
+
+import math
 import os
 import threading
-import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -15,8 +16,8 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import check_choice, check_integer
-from ..kernels.jit import compile_seconds
 from . import blas
+from .progress import Bar, clock
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -24,49 +25,49 @@ U = TypeVar("U")
 QUIET_SECONDS = 2.0
 # Below this much work an item, threads spend longer passing the interpreter lock around than they save.
 THREADED_SECONDS = 0.001
+PATIENCE = 0.4  # seconds for threads to stop after Ctrl-C. One that is inside LAPACK stops later, unwatched
 MOST_SCRATCH = 2**18
 
 
-def clock() -> float:
-    """Seconds from an arbitrary start, not counting time spent compiling."""
-    return time.perf_counter() - compile_seconds()
-
-
-@dataclass
 class _Job:
-    threads: int
-    progress: bool | None
-    start: float = field(default_factory=clock)
-    cancelled: bool = False
-    bar: "_Bar | None" = None
+    def __init__(self, threads: int, progress: bool | None) -> None:
+        self.threads, self.cancelled = threads, False
+        self.bar: Bar | None = None
+        self.bar_due = clock() + (QUIET_SECONDS if progress is None else 0.0 if progress else math.inf)
+        self.pool: ThreadPoolExecutor | None = None
+        self.running: set[Future] = set()
 
+    def submit(self, task: Callable[[], T], pooled: bool = True) -> "Future[T]":
+        def run() -> T:
+            _local.job, _local.pooled = self, pooled
+            with blas.single_threaded():
+                return task()
 
-class _Bar:
-    """Counts finished items, and draws itself once the job has run long enough."""
+        self.pool = self.pool or ThreadPoolExecutor(self.threads + 1)  # one may stand in for the caller's
+        future = self.pool.submit(run)
+        if pooled:
+            self.running.add(future)
+            future.add_done_callback(self.running.discard)
+        return future
 
-    def __init__(self, job: _Job, label: str, total: int | None, unit: str) -> None:
-        self.job = job
-        self.options = {"desc": label, "total": total, "unit": f" {unit}", "unit_scale": total is None}
-        self.done = 0
-        self.shown: Any = None
-        self.lock = threading.Lock()
-
-    def advance(self, amount: int = 1) -> None:
-        job = self.job
-        with self.lock:
-            self.done += amount
-            if self.shown is not None:
-                self.shown.update(amount)
-            elif job.progress or (job.progress is None and clock() - job.start > QUIET_SECONDS):
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # without ipywidgets, tqdm warns and then prints text
-                    from tqdm.auto import tqdm
-                self.shown = tqdm(initial=self.done, leave=False, miniters=0, **self.options)
+    def watch(self, futures: list[Future]) -> None:
+        """Wait, and keep the bar's clock going. Ctrl-C ends the wait, and cancels the job."""
+        try:
+            while wait(futures, timeout=0.1).not_done:
+                if bar := self.bar:
+                    bar.advance(0)
+        except BaseException:
+            self.cancelled = True
+            if wait(futures, timeout=PATIENCE).not_done and self.pool is not None:
+                self.pool.shutdown(wait=False)
+                self.pool = None
+            raise
 
 
 class _Local(threading.local):
     job: _Job | None = None
-    pooled = False
+    pooled = False  # whether this thread has one item of many
+    alone = False  # whether its work is known to be too small to share
     buffer = np.empty(0)
 
 
@@ -86,12 +87,14 @@ def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[Non
     elif isinstance(n_jobs, Integral) and n_jobs < 0:  # as in joblib, -1 is every core and -2 is all but one
         n_jobs = max(1, cores + 1 + n_jobs)
     check_integer("n_jobs", n_jobs, 1)
-    _local.job = _Job(n_jobs, progress)
+    current = _local.job = _Job(n_jobs, progress)
     try:
         with blas.single_threaded():
             yield
     finally:
         _local.job = None
+        if current.pool is not None:
+            current.pool.shutdown()
 
 
 def scratch(shape: tuple[int, int]) -> Floats:
@@ -105,8 +108,8 @@ def scratch(shape: tuple[int, int]) -> Floats:
 
 
 def threads() -> int:
-    """How many threads the caller may use: one, if it is itself on a pool."""
-    return 1 if _local.job is None or _local.pooled else _local.job.threads
+    """How many threads the caller may count on: one, if it is itself on a pool."""
+    return 1 if _local.job is None or _local.pooled or _local.alone else _local.job.threads
 
 
 def checkpoint() -> None:
@@ -126,13 +129,22 @@ def tracking(label: str | None, total: int | None, unit: str) -> Iterator[Callab
     if current is None or current.bar is not None or label is None or _local.pooled:
         yield lambda amount: None
         return
-    bar = current.bar = _Bar(current, label, total, unit)
+    bar = current.bar = Bar(current.bar_due, label, total, unit)
     try:
         yield bar.advance
     finally:
         current.bar = None
-        if bar.shown is not None:
-            bar.shown.close()
+        bar.close()
+
+
+def interruptibly(function: Callable[[], T]) -> T:
+    """Call a function that may spend seconds inside one library call, where Ctrl-C would not be heard."""
+    current = _local.job
+    if current is None or threading.current_thread() is not threading.main_thread():
+        return function()
+    future = current.submit(function, pooled=False)
+    current.watch([future])
+    return future.result()
 
 
 def each(
@@ -143,26 +155,43 @@ def each(
     label: str | None = None,
     unit: str = "fits",
 ) -> list[U]:
-    """``[function(item) for item in items]``, on the job's threads."""
+    """``[function(item) for item in items]``, on the job's threads. Within an item, on those that are idle."""
     if len(items) == 1 and label is None:
         return [function(items[0])]
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))  # shared: each thread takes the next position
+    errors: dict[int, BaseException] = {}
 
     with tracking(label, len(items), unit) as advance:
 
         def drain() -> None:
             for position in pending:
-                checkpoint()
-                results[position] = function(items[position])
-                advance(1)
+                try:
+                    checkpoint()
+                    results[position] = function(items[position])
+                    advance(1)
+                except BaseException as error:
+                    errors[position] = error
+                if errors:
+                    return
 
-        size = min(threads(), len(items)) if threaded else 1
-        if size > 1:
-            _on_pool(drain, size)
-        else:
-            drain()
+        _share(drain, len(items) if threaded else 1)
+    if errors:  # every earlier item has run, so this is the error that one thread would meet
+        raise errors[min(errors)]
     return results
+
+
+def _share(task: Callable[[], None], most: int) -> None:
+    """Run the same task on up to so many threads."""
+    current = _local.job
+    if current is None or _local.alone or min(most, current.threads) < 2:
+        task()
+    elif _local.pooled:
+        helpers = [current.submit(task) for _ in range(min(most - 1, current.threads - len(current.running)))]
+        task()
+        wait([helper for helper in helpers if not helper.cancel()])
+    else:
+        current.watch([current.submit(task) for _ in range(min(most, current.threads))])
 
 
 def each_timed(function: Callable[[int], U], count: int, label: str, unit: str) -> list[U]:
@@ -174,34 +203,10 @@ def each_timed(function: Callable[[int], U], count: int, label: str, unit: str) 
             advance(1)
             return result
 
-        began = clock()
-        first = [counted(0)] if count else []
-        return first + each(counted, range(1, count), threaded=clock() - began > 20 * THREADED_SECONDS)
-
-
-def _on_pool(task: Callable[[], None], size: int) -> None:
-    current = _local.job
-    assert current is not None
-    errors: list[BaseException] = []
-
-    def run() -> None:
-        _local.job, _local.pooled = current, True
+        began, before = clock(), _local.alone
+        results = [counted(0)] if count else []
+        _local.alone = before or clock() - began < 20 * THREADED_SECONDS
         try:
-            with blas.single_threaded():
-                task()
-        except BaseException as error:
-            errors.append(error)
-            current.cancelled = True
-
-    with ThreadPoolExecutor(size) as pool:
-        try:
-            futures = [pool.submit(run) for _ in range(size)]
-            while wait(futures, timeout=0.1).not_done:
-                if current.bar is not None:
-                    current.bar.advance(0)
-        except BaseException:
-            current.cancelled = True
-            raise
-    if errors:
-        current.cancelled = False
-        raise errors[0]
+            return results + each(counted, range(1, count))
+        finally:
+            _local.alone = before

@@ -6,4 +6,4 @@ from .options import check_criterion, check_family, lowered, read_procedure, rea
 from .procedure import Outcome, Procedure, run
 from .rerun import check_repeatable, check_selects_terms, rerun_on
 from .result import Result, prepare, problem_of, select_and_fit
-from .validation import Validation, in_fold, over_folds
+from .validation import Validation, along, in_fold, nearest_rows, over_folds

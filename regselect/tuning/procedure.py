@@ -11,7 +11,7 @@ from ..methods import Method, Path, SearchPlan
 from ..problems import Problem
 from ..runtime import jobs
 from .choice import Choice, checked
-from .validation import Validation, cross_validate
+from .validation import Validation, combined, cross_validate, fold_tasks, perform
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,10 @@ def run(
     plan = found_for = _plan(procedure, problem, started)
     if earlier and (choice.terms is not None or method.serves(earlier.path, terms, earlier.plan, plan)):
         found_for, path, validation, heavy = earlier.plan, earlier.path, earlier.validation, True
+    elif folds and _is_worth_sharing(problem, splits) and (grid := method.known_grid(problem, terms, plan)) is not None:
+        tasks = fold_tasks(method, problem, terms, replace(plan, penalties=grid), splits, folds)
+        (path, heavy), *tested = perform([lambda: search(method, problem, terms, plan), *tasks], problem, True)
+        validation = combined(tested, path, splits)
     else:
         (path, heavy), validation = search(method, problem, terms, plan), None
     while True:
@@ -97,6 +101,12 @@ def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> 
     if path.loss is None:
         path = replace(path, loss=problem.loss(path))
     return path, jobs.clock() - began > jobs.THREADED_SECONDS
+
+
+def _is_worth_sharing(problem: Problem, splits: Splits) -> bool:
+    """Whether a path is sure to take long enough for threads. Leave-one-out may need no folds."""
+    moments = problem.moments
+    return splits.kind != "loo" and (moments.p >= 200 or (not problem.is_quadratic and moments.n * moments.p > 10**4))
 
 
 def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:

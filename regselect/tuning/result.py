@@ -16,11 +16,13 @@ from ..methods import Method
 from ..models.components import importance
 from ..models.model import CENTRE, Average, Fits, Model
 from ..problems import CRITERIA, LeastSquares, Likelihood, Problem
+from ..runtime import jobs
 from .notes import criterion_notes, dependency_notes, family_notes, search_notes, separation_notes
 from .options import check_family
 from .procedure import Outcome, Procedure, run
 
 Running = tuple[int | None, bool | None]  # n_jobs and progress
+LARGE = 2 * 10**6  # numbers in a design, from which one library call may take a second
 
 
 def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Procedure, Terms]:
@@ -49,16 +51,14 @@ def select_and_fit(
 ) -> "Result":
     """Run the procedure on the design's rows, and fit the model that it chooses."""
     problem = problem_of(design, "choose()")
-    outcome = run(procedure, problem, terms, splits, earlier)
-    if outcome.plan.criteria.tss == 0 and problem.is_quadratic:
-        raise SelectionError("The response less its offset is the same in every row used. Remove or check the offset.")
+
+    def search_and_fit() -> tuple[Outcome, Model]:
+        outcome = run(procedure, problem, terms, splits, earlier)
+        return outcome, _reported_model(procedure, problem, terms, outcome)
+
+    is_long = problem.sample.n * terms.starts[-1] > LARGE
+    outcome, model = jobs.interruptibly(search_and_fit) if is_long else search_and_fit()
     path, unbounded = outcome.path, np.empty(0, dtype=np.int64)
-    if path.average is not None and procedure.choice.is_open:
-        model = problem.report(
-            problem.mixture(Fits(path.columns, path.coefs, nuisance=path.nuisance), path.average.weights)
-        )
-    else:
-        model = procedure.method.refit(problem, terms, outcome.plan, path, outcome.row)
     if not problem.is_quadratic:
         assert path.loss is not None
         unbounded = problem.unbounded(
@@ -79,6 +79,15 @@ def select_and_fit(
         *separation_notes(terms, unbounded),
     )
     return Result(design, terms, procedure, splits, outcome, model, notes, running)
+
+
+def _reported_model(procedure: Procedure, problem: Problem, terms: Terms, outcome: Outcome) -> Model:
+    path = outcome.path
+    if outcome.plan.criteria.tss == 0 and problem.is_quadratic:
+        raise SelectionError("The response less its offset is the same in every row used. Remove or check the offset.")
+    if path.average is None or not procedure.choice.is_open:
+        return procedure.method.refit(problem, terms, outcome.plan, path, outcome.row)
+    return problem.report(problem.mixture(Fits(path.columns, path.coefs, nuisance=path.nuisance), path.average.weights))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,10 @@
 """Cross-validation: one routine for every method."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +29,36 @@ class Validation:
     cut_short: int = 0  # the folds whose searches were
 
 
+class Tested(NamedTuple):
+    """A fold's errors, at each position that its own path has."""
+
+    position: Ints
+    errors: Floats
+    by_row: Floats | None  # their standard errors, where it is the only fold
+    weight: float
+    cut_short: bool
+
+
+def fold_tasks(
+    method: Method, problem: Problem, terms: Terms, plan: SearchPlan, splits: Splits, folds: Folds[Problem]
+) -> list[Callable[[], Tested]]:
+    """Each repeats the search on a fold's training rows, and tests its models."""
+
+    def test_fold(i: int) -> Tested:
+        train, test = folds.fold(i)
+        trial, weight = in_fold(method, train, terms, plan), test.moments.weight
+        by_row = problem.held_out_error(trial, train, splits) if folds.count == 1 else None
+        return Tested(trial.position, test.deviance(trial, train) / weight, by_row, weight, trial.shortfall is not None)
+
+    return [partial(test_fold, i) for i in range(folds.count)]
+
+
+def perform(tasks: Sequence[Callable[[], Any]], problem: Problem, heavy: bool) -> list[Any]:
+    # A wide fold holds several copies of its rows, so large ones take turns.
+    roomy = not problem.moments.wide or problem.moments.n * problem.moments.p < MOST_SHARED
+    return jobs.each(lambda task: task(), tasks, threaded=heavy and roomy, label="Cross-validation", unit="folds")
+
+
 def cross_validate(
     method: Method,
     problem: Problem,
@@ -36,40 +69,46 @@ def cross_validate(
     folds: Folds[Problem],
     heavy: bool,
 ) -> Validation:
-    """Repeat the search on each fold's training rows, and test the models at the path's positions."""
-    if splits.kind == "loo" and (closed := method.leave_one_out(problem, terms, _on_grid(plan, path))):
+    """The errors of the folds' models at the path's positions."""
+    plan = along(plan, path)
+    if splits.kind == "loo" and (closed := method.leave_one_out(problem, terms, plan)):
         return Validation(closed[0][path.position], closed[1][path.position], closed_form=True)
-    method = method.for_folds(path, folds.count)
+    tasks = fold_tasks(method.for_folds(path, folds.count), problem, terms, plan, splits, folds)
+    return combined(perform(tasks, problem, heavy), path, splits)
 
-    def test_fold(i: int) -> tuple[Floats, Floats | None, float, bool]:
-        train, test = folds.fold(i)
-        trial, rows = in_fold(method, train, terms, plan, path)
-        by_row = problem.held_out_error(trial, train, splits)[rows] if folds.count == 1 else None
-        weight = test.moments.weight
-        return test.deviance(trial, train)[rows] / weight, by_row, weight, trial.shortfall is not None
 
-    # A wide fold holds several copies of its rows, so large ones take turns.
-    roomy = not problem.moments.wide or plan.n * terms.starts[-1] < MOST_SHARED
-    results = jobs.each(test_fold, range(folds.count), threaded=heavy and roomy, label="Cross-validation", unit="folds")
-    errors, by_row, weights, cut_short = (np.array(part) for part in zip(*results))
-    mean, error = (errors[0], by_row[0]) if folds.count == 1 else over_folds(errors, weights, splits)
+def combined(tested: list[Tested], path: Path, splits: Splits) -> Validation:
+    rows = [nearest_rows(fold.position, path.position) for fold in tested]
+    errors = np.array([fold.errors[own] for fold, own in zip(tested, rows)])
+    if (by_row := tested[0].by_row) is not None:
+        mean, error = errors[0], by_row[rows[0]]
+    else:
+        mean, error = over_folds(errors, np.array([fold.weight for fold in tested]), splits)
     if path.runner_up is not None:  # folds tune the size, not a place within it
         mean[path.runner_up] = error[path.runner_up] = np.nan
-    return Validation(mean, error, cut_short=int(cut_short.sum()))
+    return Validation(mean, error, cut_short=sum(fold.cut_short for fold in tested))
 
 
-def _on_grid(plan: SearchPlan, path: Path) -> SearchPlan:
-    return plan if path.penalty is None else replace(plan, penalties=np.unique(path.penalty)[::-1])
+def along(plan: SearchPlan, path: Path) -> SearchPlan:
+    """The plan for a search that covers the same positions as a path."""
+    penalties = plan.penalties if path.penalty is None else np.unique(path.penalty)[::-1]
+    return replace(plan, penalties=penalties, horizon=int(path.position.max()))
 
 
-def in_fold(method: Method, train: Problem, terms: Terms, plan: SearchPlan, path: Path) -> tuple[Path, Ints]:
-    """A fold's path, as it predicts new rows; and its row that stands for each of the whole path's."""
+def nearest_rows(own: Ints, wanted: Ints) -> Ints:
+    """For each position that is wanted, the first of a path's `own` that is it, or is the nearest to it."""
+    known, rows = np.unique(own, return_index=True)
+    return rows[np.searchsorted((known[:-1] + known[1:]) / 2, wanted)]
+
+
+def in_fold(method: Method, train: Problem, terms: Terms, plan: SearchPlan) -> Path:
+    """A fold's path, as it predicts new rows."""
     whole = plan.criteria
     criteria = train.criteria(whole.convention, None if whole.needs_variance(plan.criterion) else whole.sigma2)
     if math.isnan(criteria.sigma2):
         criteria = replace(criteria, sigma2=whole.sigma2)
-    trial = method.path(train, terms, replace(_on_grid(plan, path), criteria=criteria, rank=None, in_fold=True))
-    return settle(trial, train.moments, terms, method.coding_free), trial.rows_at(path.position)
+    trial = method.path(train, terms, replace(plan, criteria=criteria, rank=None, in_fold=True))
+    return settle(trial, train.moments, terms, method.coding_free)
 
 
 def over_folds(errors: Floats, weights: Floats, splits: Splits) -> tuple[Floats, Floats]:

@@ -40,7 +40,7 @@ def _first_stage(scaled: Scaled, intercept: bool) -> Floats:
     values, spare = spectrum.values, n - intercept - len(scaled.included)
     xy: Floats
     if isinstance(scaled, Reweighted):
-        axes = spectrum.combine(np.eye(len(values)))
+        axes = spectrum.axes()
         xy, total = axes @ scaled.xy, scaled.spread**2
     else:
         xy, total = spectrum.xy, float(scaled.y @ scaled.y) if len(scaled.included) else 1.0
@@ -50,5 +50,7 @@ def _first_stage(scaled: Scaled, intercept: bool) -> Floats:
     alpha = alphas[np.argmin((left + lost**2 @ (xy**2 / values)) / (spare - len(values) + lost.sum(axis=1)) ** 2)]
     if not isinstance(scaled, Reweighted):
         return spectrum.combine((xy / (values + alpha))[None, :])[0]
-    found = solve(scaled.combined(axes), Penalty.lasso(len(axes)), np.zeros(1), np.array([alpha * scaled.curvature]))
+    found = solve(
+        scaled.combined(axes.dot), Penalty.lasso(len(axes)), np.zeros(1), np.array([alpha * scaled.curvature])
+    )
     return found.last(len(axes)) @ axes

@@ -110,9 +110,12 @@ class Penalised(Method):
         if is_bounded and self.bounds and terms.forced.any():
             projected = replace(terms, forced=terms.forced & self._are_open(terms))
         columns = Standardised.of(problem.moments, projected, self.standardize, self.stretch(terms, projected))
-        if isinstance(problem, Likelihood):
-            return Reweighted(problem, projected, columns, plan.in_fold, self.is_tight(plan))
-        return columns
+        if not isinstance(problem, Likelihood):
+            return columns
+        key = columns, plan.in_fold, self.is_tight(plan)
+        if key not in problem.memo:
+            problem.memo[key] = Reweighted(problem, projected, *key)
+        return problem.memo[key]
 
     def is_tight(self, plan: SearchPlan) -> bool:
         """Whether a likelihood is solved to the last digits however large it is."""
@@ -145,13 +148,19 @@ class Penalised(Method):
         columns = terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
         return np.intersect1d(columns, terms.columns(self._are_open(terms)))
 
+    def known_grid(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Floats | None:
+        return self._grid(problem, self.scaled(problem, terms, plan), terms, plan)
+
+    def _grid(self, problem: Problem, scaled: Scaled, terms: Terms, plan: SearchPlan) -> Floats:
+        if plan.penalties is not None:
+            return plan.penalties
+        if self.penalty is not None:
+            return np.array(self.penalty)
+        return self.unit(plan.n, plan.criteria.convention) * self.default_grid(problem, scaled, terms, plan)
+
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
         scaled = self.scaled(problem, terms, plan)
-        grid, unit = plan.penalties, self.unit(plan.n, plan.criteria.convention)
-        if grid is None and self.penalty is not None:
-            grid = np.array(self.penalty)
-        elif grid is None:
-            grid = unit * self.default_grid(problem, scaled, terms, plan)
+        grid, unit = self._grid(problem, scaled, terms, plan), self.unit(plan.n, plan.criteria.convention)
         path = self.solve(problem, scaled, terms, grid / unit, plan)
         coefs = self._within_bounds(terms, path.columns, path.coefs)
         return replace(path, coefs=coefs, penalty=np.repeat(grid, len(path) // len(grid)))

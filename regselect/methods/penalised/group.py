@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Ints, lazy
-from ...linalg import Standardised, Terms
+from ...arrays import Bools, Floats, Ints, lazy
+from ...linalg import TRUSTED_CONDITION, Standardised, Terms, cholesky, inverse_triangle, product
 from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
@@ -15,6 +15,44 @@ from .irls import Reweighted
 from .penalty import Penalty
 from .solution import Solution
 from .solver import solve
+
+WIDE = 50  # columns of a term
+
+
+class Mixing:
+    """New columns, each a combination of one term's and its margins'.
+
+    A part holds some terms of one shape: their coefficients, the old columns that those are on, and the terms' own.
+    A new column takes the place of one of its term's own, and only those that are `alive` are kept.
+    """
+
+    def __init__(self, parts: list[tuple[Floats, Ints, Ints]], alive: Bools) -> None:
+        self.parts, self.alive = parts, alive
+
+    def forwards(self, old: Floats) -> Floats:
+        """From a row of values for each old column, to one for each new one."""
+        new = np.empty((len(self.alive), old.shape[1]))
+        for basis, columns, own in self.parts:
+            if basis[0].size == 1:
+                new[own] = basis * old[columns]
+            else:
+                new[own] = (
+                    product(basis[0].T, old[columns[0]]) if len(own) == 1 else basis.swapaxes(1, 2) @ old[columns]
+                )
+        return new if self.alive.all() else new[self.alive]
+
+    def backwards(self, used: Ints, coefs: Floats) -> tuple[Ints, Floats]:
+        """From a row of coefficients for each new column that is `used`, to the old columns and a row for each."""
+        places, coefs = np.full(len(self.alive), -1), np.vstack([coefs, np.zeros(coefs.shape[1])])
+        places[np.flatnonzero(self.alive)[used]] = np.arange(len(used))
+        columns, values = [used[:0]], [coefs[:0]]
+        for basis, old, own in self.parts:
+            held = (places[own] >= 0).any(axis=1)
+            columns.append(old[held].ravel())
+            values.append((basis[held] @ coefs[places[own[held]]]).reshape(-1, coefs.shape[1]))
+        distinct, which = np.unique(np.concatenate(columns), return_inverse=True)  # terms share margins
+        summing = sparse.csr_array((np.ones(len(which)), (which, np.arange(len(which)))), (len(distinct), len(which)))
+        return distinct, summing @ np.vstack(values)
 
 
 class _Whitened:
@@ -35,22 +73,20 @@ class _Whitened:
         shapes: dict[tuple[int, int], list[int]] = {}
         for term, width in enumerate(np.diff(starts).tolist()):
             shapes.setdefault((sum(map(len, margins.get(term, []))), width), []).append(term)
-        entries = [np.empty((3, 0))]
+        parts: list[tuple[Floats, Ints, Ints]] = []
         for (before, width), batch in shapes.items():
             own = starts[batch][:, None] + np.arange(width)
             columns = np.hstack([[np.concatenate(margins[term]) for term in batch], own]) if before else own
-            basis = _bases(self._blocks(columns), before)
-            entries.append(np.array(np.broadcast_arrays(basis, columns[:, :, None], own[:, None, :])).reshape(3, -1))
-        values, rows, places = np.hstack(entries)
-        matrix = sparse.csc_array((values, (rows.astype(int), places.astype(int))), shape=(scaled.m, scaled.m))
-        matrix.eliminate_zeros()
-        alive = np.diff(matrix.indptr) > 0
-        self.matrix = matrix[:, np.flatnonzero(alive)]
+            parts.append((_bases(self._blocks(columns), before), columns, own))
+        alive = np.zeros(scaled.m, dtype=bool)
+        for basis, _, own in parts:
+            alive[own] = basis.any(axis=1)
+        self.mixing = Mixing(parts, alive)
         ranks = np.diff(np.append(0, np.cumsum(alive))[starts])
         self.penalty = Penalty.on_groups(
             np.append(0, np.cumsum(ranks[ranks > 0])), (factors[free] * np.sqrt(ranks))[ranks > 0]
         )
-        self.unit = np.ones(self.matrix.shape[1])
+        self.unit = np.ones(int(alive.sum()))
 
     def _blocks(self, columns: Ints) -> Floats:
         if not self.wide:
@@ -60,7 +96,7 @@ class _Whitened:
 
     @lazy
     def X(self) -> Floats:
-        return np.ascontiguousarray(self.scaled.X @ self.matrix)
+        return np.ascontiguousarray(self.mixing.forwards(self.scaled.X.T).T)
 
     @property
     def y(self) -> Floats:
@@ -68,21 +104,33 @@ class _Whitened:
 
     @lazy
     def gram(self) -> Floats:
-        return np.ascontiguousarray(self.matrix.T @ (self.matrix.T @ self.scaled.gram).T)
+        return self.mixing.forwards(self.mixing.forwards(self.scaled.gram).T)
 
     @lazy
     def xy(self) -> Floats:
-        return self.matrix.T @ self.scaled.xy
+        return self.mixing.forwards(self.scaled.xy[:, None])[:, 0]
 
 
 def _bases(blocks: Floats, before: int) -> Floats:
     """For each Gram matrix, coefficients that make its later columns orthonormal, and orthogonal to the first."""
     width = blocks.shape[1] - before
+    if width > WIDE and (bases := list(map(_triangular_basis, blocks))) and all(x is not None for x in bases):
+        return np.array(bases)[:, :, before:]
     lift = np.tile(np.eye(before + width)[:, before:], (len(blocks), 1, 1))
     if before:
         lift[:, :before] = -np.linalg.pinv(blocks[:, :before, :before], 1e-12, True) @ blocks[:, :before, before:]
     values, vectors = np.linalg.eigh(lift.transpose(0, 2, 1) @ blocks @ lift)
     return lift @ vectors / np.sqrt(np.where(values > 1e-11, values, np.inf))[:, None, :]
+
+
+def _triangular_basis(gram: Floats) -> Floats | None:
+    """The same for all the columns in turn, by a quicker way that needs those that vary to be clearly independent."""
+    is_idle = gram.diagonal() <= 1e-11
+    if (root := cholesky(gram + np.diag(is_idle))) is None:
+        return None
+    basis = inverse_triangle(root)
+    basis[:, is_idle] = 0
+    return basis if np.einsum("ij,ij->i", basis, basis).max() < TRUSTED_CONDITION else None
 
 
 @register
@@ -93,12 +141,11 @@ class GroupLasso(Penalised):
 
     def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
-        return self.sparse_span(whitened.penalty, whitened.matrix.T @ scaled.xy, scaled)
+        return self.sparse_span(whitened.penalty, whitened.mixing.forwards(scaled.xy[:, None])[:, 0], scaled)
 
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
-        inner = scaled.combined(whitened.matrix.T) if isinstance(scaled, Reweighted) else whitened
+        inner = scaled.combined(whitened.mixing.forwards) if isinstance(scaled, Reweighted) else whitened
         solution = solve(inner, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
-        back = whitened.matrix[:, solution.used].tocsr()
-        used = np.flatnonzero(np.diff(back.indptr))
-        return sparse_path(scaled, Solution(used, (back[used] @ solution.coefs.T).T, solution.base))
+        used, coefs = whitened.mixing.backwards(solution.used, solution.coefs.T)
+        return sparse_path(scaled, Solution(used, coefs.T, solution.base))

@@ -2,6 +2,8 @@
 
 import copy
 import math
+import weakref
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -37,7 +39,8 @@ class Reweighted:
     y_scale = 1.0
 
     def __init__(self, problem: Likelihood, terms: Terms, geometry: Standardised, in_fold: bool, tight: bool) -> None:
-        self.problem, self.response, self.geometry, self.free = problem, problem.response, geometry, geometry.free
+        self.problem = weakref.proxy(problem)  # its memo holds this object
+        self.response, self.geometry, self.free = problem.response, geometry, geometry.free
         self.m, self.wide, self.included = geometry.m, geometry.wide, geometry.included
         first, n = int(problem.intercept), problem.sample.n
         self.base, self.scale = first + len(self.included), problem.scale.copy()
@@ -78,11 +81,12 @@ class Reweighted:
     def gradient_at(self, used: Ints, coefs: Floats, base: Floats) -> Floats:
         return self.gradient(self.problem.derivatives(self.linear(used, coefs, base), math.exp(base[-1]))[0])
 
-    def combined(self, weights: Floats) -> Self:
-        """The same on combinations of the penalised columns, one for each row of weights."""
+    def combined(self, mix: Callable[[Floats], Floats]) -> Self:
+        """The same on combinations of the penalised columns, which `mix` makes from a row for each of those."""
         other, rows = copy.copy(self), self.problem.sample
-        columns = weights @ self.X[self.base :, : rows.n]
-        other.m, other.X, other.xy = len(columns), self._after_base(columns, self.X.dtype.type), weights @ self.xy
+        columns = mix(self.X[self.base :, : rows.n])
+        other.m, other.X = len(columns), self._after_base(columns, self.X.dtype.type)
+        other.xy = mix(self.xy[:, None])[:, 0]
         spreads = np.sqrt(np.square(columns) @ rows.own(rows.weights) / self.response.weight)
         other.unit = np.append(np.ones(self.base), np.where(spreads > 0, spreads, 1.0))
         return other

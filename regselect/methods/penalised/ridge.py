@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from ...arrays import Floats
 from ...data import mean_and_error
 from ...errors import SelectionError
-from ...linalg import Terms
+from ...linalg import Standardised, Terms
 from ...models.model import Model
 from ...problems import Problem
 from ..base import SearchPlan, register
@@ -65,10 +65,12 @@ class Ridge(Penalised):
 
         if self.bounds:
             return sparse_path(scaled, *by_solver(scaled, self.penalty_on(scaled, terms)))
-        spectrum, every = geometry(scaled).spectrum(), np.arange(scaled.m)
+        is_enough = plan.in_fold and isinstance(scaled, Standardised)
+        spectrum = geometry(scaled).ridge_spectrum() if is_enough else geometry(scaled).spectrum()
+        every = np.arange(scaled.m)
         if isinstance(scaled, Reweighted):  # the solution lies along the principal axes, which may be far fewer
-            axes = spectrum.combine(np.eye(len(spectrum.values)))
-            found, df = by_solver(scaled.combined(axes), Penalty.lasso(len(axes)))
+            axes = spectrum.axes()
+            found, df = by_solver(scaled.combined(axes.dot), Penalty.lasso(len(axes)))
             return sparse_path(scaled, Solution(every, found.coefs @ axes[found.used], found.base), df)
         inverse = 1 / (spectrum.values + alphas[:, None])
         return sparse_path(
@@ -87,7 +89,7 @@ class Ridge(Penalised):
         y_norm = scaled.y_scale * math.sqrt(moments.weight)
 
         # Directions whose scores are orthonormal, the share of each that a penalty keeps, and y's effect on each.
-        columns, axes = scaled.directions(np.arange(scaled.m), spectrum.combine(np.diag(spectrum.values**-0.5)))
+        columns, axes = scaled.directions(np.arange(scaled.m), spectrum.axes() / np.sqrt(spectrum.values)[:, None])
         basis = np.zeros((moments.p + 1, len(axes) + len(included)))
         basis[columns, : len(axes)] = axes.T / y_norm
         kept = np.ones((basis.shape[1], len(alphas)))

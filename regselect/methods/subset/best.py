@@ -127,7 +127,7 @@ def stepwise_pool(problem: Problem, terms: Terms, plan: SearchPlan) -> Pool:
     moments = problem.moments
     pool = Pool(problem, terms, largest_size(moments, terms, plan))
     for method in [Forward(), Backward()][: 1 + _has_full_model(pool, plan)]:
-        pool.extend(method.path(problem, terms, replace(plan, in_fold=True)))
+        pool.extend(method.path(problem, terms, replace(plan, in_fold=True, tuned=False)))
     return pool
 
 

@@ -45,7 +45,7 @@ def search_locally(pool: Pool, ranking: Ranking, effort: float) -> None:
 def _search(pool: Pool, ranking: Ranking, effort: float) -> None:
     """Rounds go up and down the sizes in turn. Each starts from its neighbour's best model, or at times its own."""
     terms = pool.terms
-    if terms.forced.all():
+    if terms.forced.all() or (terms.are_wide & ~terms.forced).any():  # one step would take all the effort
         return
     search = _Swaps(pool) if terms.widths[~terms.forced].max() == 1 else _TermMoves(pool)
     records, quiet = search.records, 0
