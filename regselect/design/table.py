@@ -1,5 +1,6 @@
 """A user's frame, read without being changed. Numeric columns are read in blocks, so that wide frames are quick."""
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from .internals import column_arrays
 from .names import unknown_column
 
 BLOCK_ROWS = 4096
+STEP = 2**14  # rows that one thread copies at a time
 TILE = 64  # columns in a tuple for the kernel, which is compiled for each length
 LARGEST = 1e50  # of a column, or its inverse: squares of three-way interactions must stay within floating point
 _BLOCK = ("block",)
@@ -100,6 +102,11 @@ class Table:
             self.memo[name] = read_column(self.arrays[position], name)
         return self.memo[name]
 
+    @lazy
+    def head_rows(self) -> int:
+        """Those that are copied as one block, which saves a call for each column. In a larger table, just a sample."""
+        return BLOCK_ROWS if self.n < 1000 or self.n * len(self.names) < 2**18 else 256
+
     def _head(self, positions: Ints) -> Floats:
         """The first block of rows of numeric columns, transposed."""
         wanted, arrays = positions.tolist(), self.arrays
@@ -107,7 +114,7 @@ class Table:
             columns = [arrays[j] for j in wanted]
             self.memo[_BLOCK] = (
                 wanted,
-                np.array([x[:BLOCK_ROWS] for x in columns] if self.n > BLOCK_ROWS else columns, float),
+                np.array([x[: self.head_rows] for x in columns] if self.n > self.head_rows else columns, float),
             )
         return self.memo[_BLOCK][1]
 
@@ -116,7 +123,7 @@ class Table:
         positions = self.positions(names)
         regular = self.numeric[positions]
         wanted = positions[regular]
-        head = np.arange(min(self.n, BLOCK_ROWS)) if rows is None else rows[: np.searchsorted(rows, BLOCK_ROWS)]
+        head = np.arange(min(self.n, self.head_rows)) if rows is None else rows[: np.searchsorted(rows, self.head_rows)]
         if not len(wanted) or not len(head):
             return list(names)
         block = self._head(wanted)
@@ -125,7 +132,7 @@ class Table:
             doubtful = block[~varies][:, head]
             varies[~varies] = (doubtful != doubtful[:, :1]).any(axis=1)
         if (key := ("sound", wanted.tobytes())) not in self.memo:
-            if self.n > BLOCK_ROWS:
+            if self.n > self.head_rows:
                 squares = np.concatenate(
                     jobs.each(self._squares, np.array_split(wanted, 1 + min(self.n * len(wanted) // 2**19, 32)))
                 )
@@ -142,18 +149,19 @@ class Table:
     def copy_numbers(self, positions: Ints, rows: Ints | None, out: Floats, targets: Ints) -> None:
         """Set out[:, targets] to these numeric columns, on the given rows."""
         kept = np.arange(self.n) if rows is None else rows
-        if len(positions) and self.n <= BLOCK_ROWS:
+        if len(positions) and self.n <= self.head_rows:
             gather(self._head(positions), kept, targets, out)
         elif len(positions):
 
-            def copy(start: int) -> None:
-                first, last = kept.searchsorted([start, start + step])
-                columns = [np.ascontiguousarray(self.arrays[j][start : start + step], float) for j in positions]
+            def copy(place: tuple[int, int]) -> None:
+                start, left = place
+                first, last = kept.searchsorted([start, start + STEP])
+                own = positions[left : left + TILE].tolist()
+                columns = [np.ascontiguousarray(self.arrays[j][start : start + STEP], float) for j in own]
                 for column in columns:
                     column.flags.writeable = False  # of a view: the kernel takes arrays of one type
-                for left in range(0, len(columns), TILE):
-                    tile = tuple((columns[left : left + TILE] * TILE)[:TILE])
-                    gather(tile, kept[first:last] - start, targets[left : left + TILE], out[first:last])
+                tile = tuple((columns * TILE)[:TILE])
+                gather(tile, kept[first:last] - start, targets[left : left + TILE], out[first:last])
 
-            step = 4 * BLOCK_ROWS
-            jobs.each(copy, range(0, self.n, step))
+            places = list(itertools.product(range(0, self.n, STEP), range(0, len(positions), TILE)))
+            jobs.each(copy, places, threaded=out.size > 2**18)

@@ -17,12 +17,15 @@ from ..errors import SelectionError
 from ..linalg import Moments
 from ..runtime import jobs
 from ..tuning import Result, run
+from .lasso import LassoLine
 
 T = TypeVar("T")
 
 # Where the line is probed, in standard errors: finely around the estimate and around zero, then outwards.
 _NEAR = np.concatenate([np.arange(0.15, 3.1, 0.15), np.arange(3.3, 6, 0.3), [7, 9, 12, 17, 25, 40, 100, 300, 1e3, 1e4]])
 _AROUND_ZERO = np.arange(-6, 6.1, 0.25)
+# Of the nearest edges, as a share of their distance. Each further digit takes three reruns, which with folds are dear.
+PRECISION, FOLDS_PRECISION = 1e-6, 1e-4
 
 
 class _Moved(Sample):
@@ -52,7 +55,7 @@ class Line:
     def __init__(self, result: Result) -> None:
         self.problem, self.terms, self.splits = result.problem("inference()"), result.terms, result.scheme
         self.procedure = result.procedure.for_rerun(self.terms, self.problem.sample.n, result.outcome, exact=True)
-        self.chosen = result.outcome.columns(self.terms)
+        self.result, self.chosen = result, result.outcome.columns(self.terms)
         if result.outcome.is_unproven and not self._chooses_alike(self.problem.sample):
             raise SelectionError(
                 "This model came from a search that time_limit cut short, so it cannot be repeated exactly. "
@@ -62,7 +65,6 @@ class Line:
         self.pairs = [folds.fold(i) for i in range(folds.count)] if folds else []
 
     def _chooses_alike(self, sample: Sample) -> bool:
-        jobs.checkpoint()
         try:
             outcome = run(self.procedure, self.problem.on(sample), self.terms, self.splits)
         except SelectionError:  # there, no model has the size that was asked for
@@ -71,16 +73,20 @@ class Line:
 
     def region(self, direction: Floats, zero: float, lowest: float = -math.inf) -> Floats:
         """In units of `direction`, a row of slopes, from the estimate. `zero` is where the null value lies."""
+        lasso = LassoLine(self.result, self.pairs, direction) if LassoLine.serves(self.result, self.pairs) else None
 
         def inside(distance: float) -> bool:
-            return distance >= lowest and self._chooses_alike(
-                _Moved(self.problem.sample, self.pairs, distance * direction)
-            )
+            jobs.checkpoint()
+            if distance < lowest:
+                return False
+            if lasso is not None and (known := lasso.chooses_alike(distance)) is not None:
+                return known
+            return self._chooses_alike(_Moved(self.problem.sample, self.pairs, distance * direction))
 
-        return _region(inside, zero)
+        return _region(inside, zero, FOLDS_PRECISION if self.pairs else PRECISION)
 
 
-def _region(inside: Callable[[float], bool], zero: float) -> Floats:
+def _region(inside: Callable[[float], bool], zero: float, precision: float) -> Floats:
     """The intervals of the line where `inside` holds. The estimate, at 0, is in one; `zero` is the null value."""
     others = np.concatenate([zero + _AROUND_ZERO, zero * np.array([0.25, 0.5, 0.75, 1.25, 1.5, 2, 3])])
     points = np.unique(np.concatenate([-_NEAR, [0.0], _NEAR, others[np.abs(others) > 6]]))
@@ -92,7 +98,7 @@ def _region(inside: Callable[[float], bool], zero: float) -> Floats:
         low, high = points[i], points[i + 1]
         # The nearest edges decide the result, and are found to a small share of their distance.
         for _ in range(50 if i in nearest else 3):
-            if high - low < 1e-6 * min(1.0, abs(low), abs(high)):
+            if high - low < precision * min(1.0, abs(low), abs(high)):
                 break
             middle = (low + high) / 2
             low, high = (middle, high) if inside(middle) == flags[i] else (low, middle)

@@ -130,7 +130,7 @@ def _table(
         tester = _one_slope if i < len(singles) else _joint
         return tester(model.slopes[sets[i]], contrasts[i], line, level)
 
-    heavy = line is not None and sandwich.sample.moments.p > 60
+    heavy = line is not None and sandwich.sample.moments.p > 40
     table = np.column_stack([model.slopes, np.full((len(model.slopes), 5), np.nan)])
     for held, values in zip(sets, jobs.each(test, range(len(sets)), threaded=heavy, label="Inference", unit="tests")):
         if len(held) == 1:

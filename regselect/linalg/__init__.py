@@ -1,6 +1,6 @@
 """Linear algebra on columns and terms. It knows nothing of frames, methods or criteria."""
 
-from .eigen import largest_eigen
+from .eigen import eigen, largest_eigen
 from .lapack import inverse_triangle, triangle
 from .levels import NO_ROWS, Block, Levels
 from .moments import TRUSTED_CONDITION, Moments, merge

@@ -55,8 +55,8 @@ def triangle(rows: Floats) -> Floats:
     return np.tril(packed[:, :size]).T
 
 
-def inverse_triangle(R: Floats) -> Floats:
-    """Of an upper triangular matrix without a zero on its diagonal."""
-    inverse = np.triu(R).astype(float, order="C", copy=False)
+def inverse_triangle(R: Floats, overwrite: bool = False) -> Floats:
+    """Of the upper triangle, whose diagonal has no zero. To `overwrite` R, it must have zeros below."""
+    inverse = np.ascontiguousarray(R if overwrite else np.triu(R))
     call("dtrtri", "L", "N", len(R), inverse, max(len(R), 1))
     return inverse

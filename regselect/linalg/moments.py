@@ -173,13 +173,14 @@ class Moments:
         moved.memo["full"] = self.memo.get("full")  # the full model's residuals stay as they are
         return moved
 
-    def squared_errors(self, columns: Ints, coefs: Floats, training: "Moments") -> Floats:
-        """The weighted sum of squared errors on these rows, for each row of slopes fitted on `training`."""
-        root = self.root
-        residuals = product(coefs, (root[:, :-1] if len(columns) == self.p else root[:, columns]).T)
-        residuals -= root[:, -1]
-        gap = (self.origin - training.origin) + (self.offset - training.offset)
-        return np.einsum("ij,ij->i", residuals, residuals) + self.weight * (gap[-1] - coefs @ gap[columns]) ** 2
+    def residuals(self, columns: Ints, coefs: Floats, training: "Moments") -> Floats:
+        """For each row of slopes fitted on `training`, a row whose squares sum as its weighted errors' do here."""
+        root, gap = self.root, (self.origin - training.origin) + (self.offset - training.offset)
+        out = np.empty((len(coefs), len(root) + 1))
+        X = root[:, :-1] if len(columns) == self.p else root[:, columns]
+        np.subtract(product(coefs, X.T), root[:, -1], out=out[:, :-1])
+        out[:, -1] = math.sqrt(self.weight) * (coefs @ gap[columns] - gap[-1])
+        return out
 
 
 def merge(parts: Sequence[Moments], rows: Callable[[], Floats] | None = None) -> Moments:

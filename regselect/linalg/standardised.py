@@ -58,6 +58,14 @@ class Standardised:
     def X(self) -> Floats:
         return np.multiply(self.moments.root[:, :-1], 1 / self.divisor, order="C")
 
+    def columns(self, which: Ints | None = None, dtype: type = np.float64) -> Floats:
+        """A copy of some of X, or all. On wide data, making X itself would take longer than a fold's path."""
+        if "X" in vars(self):
+            return (self.X if which is None else self.X.take(which, axis=1)).astype(dtype, copy=which is None)
+        source = self.moments.root[:, :-1] if which is None else self.moments.root.take(which, axis=1)
+        out: Floats = np.empty(source.shape, dtype)
+        return np.multiply(source, 1 / (self.divisor if which is None else self.divisor[which]), out=out)
+
     @lazy
     def y(self) -> Floats:
         return self.moments.root[:, -1] / self.moments.norms[-1]
@@ -72,8 +80,10 @@ class Standardised:
 
     @lazy
     def xy(self) -> Floats:
-        if not self.from_gram:
+        if self.m < self.moments.p:
             return self.y @ self.X
+        if self.wide:
+            return (self.y @ self.moments.root)[:-1] / self.divisor
         return self.moments.gram[-1, :-1] / self.divisor / self.moments.norms[-1]
 
     def recode(self, Z: Floats, used: Ints) -> Floats:

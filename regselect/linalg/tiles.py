@@ -5,10 +5,11 @@ from scipy.linalg import lapack
 
 from ..arrays import Floats
 from ..runtime import jobs
-from .lapack import inverse_triangle
+from .lapack import SMALL, call, inverse_triangle
 
 TILE = 256
 WORTHWHILE = 10**8  # multiplications
+_BELOW = np.tri(2 * TILE, k=-1, dtype=bool)
 
 
 def spans(count: int, size: int = TILE) -> list[slice]:
@@ -47,10 +48,16 @@ def cross(A: Floats, total: Floats | None = None) -> Floats:
 
 
 def cholesky(G: Floats) -> Floats | None:
-    """Replace row-major G by the upper triangular R with R'R = G, and return it; None if G is not positive definite."""
-    if len(G) <= 2 * TILE:
+    """The upper triangular R with R'R = G, or None if G is not positive definite. G is overwritten."""
+    G = np.ascontiguousarray(G)
+    if len(G) < 2 * SMALL:
         lower, failed = lapack.dpotrf(G.T, lower=True, overwrite_a=True)
         return None if failed else lower.T
+    if len(G) <= 2 * TILE:
+        if call("dpotrf", "L", len(G), G, len(G)):
+            return None
+        np.copyto(G, 0, where=_BELOW[: len(G), : len(G)])
+        return G
     for span in spans(len(G)):
         first, size = span.start, span.stop - span.start
         rows = G[span, first:] - product(G[:first, span].T, G[:first, first:])

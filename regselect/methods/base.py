@@ -41,6 +41,7 @@ class Method(ABC):
     dense: ClassVar[bool] = False  # whether every model but the empty one uses all the columns
     coding_free: ClassVar[bool] = False  # whether the fit is the same however factors are coded
     has_vip: ClassVar[bool] = False  # whether the response steers its components
+    is_plain_lasso: ClassVar[bool] = False  # whether inference may follow its solutions along a line
     any_family: ClassVar[bool] = True  # or only least squares
     axis: ClassVar[str] = "size"  # what its path runs along: or "step", "penalty" or "components"
     variant: ClassVar[str] = ""  # the name of `Path.variant`

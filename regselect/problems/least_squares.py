@@ -53,7 +53,8 @@ class LeastSquares(Problem):
         return self.deviance(fits, self)
 
     def deviance(self, fits: Fits, trained: Self) -> Floats:
-        return self.moments.squared_errors(fits.columns, fits.coefs, trained.moments)
+        residuals = self.moments.residuals(fits.columns, fits.coefs, trained.moments)
+        return np.einsum("ij,ij->i", residuals, residuals)
 
     def held_out_error(self, fits: Fits, trained: Self, splits: Splits) -> Floats:
         origin, offset, columns, coefs = trained.moments.origin, trained.moments.offset, fits.columns, fits.coefs

@@ -6,4 +6,5 @@ from .options import check_criterion, check_family, lowered, read_procedure, rea
 from .procedure import Outcome, Procedure, run
 from .rerun import check_repeatable, check_selects_terms, rerun_on
 from .result import Result, prepare, problem_of, select_and_fit
+from .unseen import settle
 from .validation import Validation, along, in_fold, nearest_rows, over_folds

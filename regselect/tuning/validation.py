@@ -97,6 +97,8 @@ def along(plan: SearchPlan, path: Path) -> SearchPlan:
 
 def nearest_rows(own: Ints, wanted: Ints) -> Ints:
     """For each position that is wanted, the first of a path's `own` that is it, or is the nearest to it."""
+    if len(own) == len(wanted) and (own == wanted).all() and (own[1:] > own[:-1]).all():
+        return np.arange(len(own))
     known, rows = np.unique(own, return_index=True)
     return rows[np.searchsorted((known[:-1] + known[1:]) / 2, wanted)]
 

@@ -16,8 +16,9 @@ from ..base import Method, SearchPlan
 from ..path import Path
 from .by_term import EVERY_TERM, by_term, read_bounds, read_factors, renamed
 from .confirm import confirm_likelihood, confirm_squares
-from .irls import Reweighted
+from .irls import LARGE, Reweighted
 from .penalty import Penalty
+from .quadratic import FOLD_TOLERANCE, TOLERANCE
 from .solution import Solution
 
 GRID_POINTS = 100
@@ -118,8 +119,13 @@ class Penalised(Method):
         return problem.memo[key]
 
     def is_tight(self, plan: SearchPlan) -> bool:
-        """Whether a likelihood is solved to the last digits however large it is."""
+        """Whether a problem is solved to the last digits however large it is."""
         return self.penalty is not None
+
+    def tolerance(self, plan: SearchPlan) -> float:
+        """That of least squares."""
+        is_large = plan.n * plan.criteria.p > LARGE
+        return FOLD_TOLERANCE if plan.in_fold and is_large and not self.is_tight(plan) else TOLERANCE
 
     def factors(self, terms: Terms) -> Floats:
         """Of each term's penalty."""
@@ -148,7 +154,7 @@ class Penalised(Method):
         columns = terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
         return np.intersect1d(columns, terms.columns(self._are_open(terms)))
 
-    def known_grid(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Floats | None:
+    def known_grid(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Floats:
         return self._grid(problem, self.scaled(problem, terms, plan), terms, plan)
 
     def _grid(self, problem: Problem, scaled: Scaled, terms: Terms, plan: SearchPlan) -> Floats:

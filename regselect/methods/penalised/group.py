@@ -98,6 +98,9 @@ class _Whitened:
     def X(self) -> Floats:
         return np.ascontiguousarray(self.mixing.forwards(self.scaled.X.T).T)
 
+    def columns(self, which: Ints | None = None, dtype: type = np.float64) -> Floats:
+        return (self.X if which is None else self.X.take(which, axis=1)).astype(dtype)
+
     @property
     def y(self) -> Floats:
         return self.scaled.y
@@ -146,6 +149,8 @@ class GroupLasso(Penalised):
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
         inner = scaled.combined(whitened.mixing.forwards) if isinstance(scaled, Reweighted) else whitened
-        solution = solve(inner, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)))
+        solution = solve(
+            inner, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)), tolerance=self.tolerance(plan)
+        )
         used, coefs = whitened.mixing.backwards(solution.used, solution.coefs.T)
         return sparse_path(scaled, Solution(used, coefs.T, solution.base))

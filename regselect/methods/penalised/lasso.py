@@ -51,7 +51,7 @@ class Sparse(Penalised):
 @register
 @dataclass(frozen=True)
 class Lasso(Sparse):
-    name, title = "lasso", "Lasso"
+    name, title, is_plain_lasso = "lasso", "Lasso", True
     standardize: bool = True
 
 
@@ -79,7 +79,7 @@ class ElasticNet(Sparse):
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         penalty, splits = self.penalty_on(scaled, terms), [split_penalty(alphas, x, scaled) for x in self.l1_ratio]
         solutions, l2 = (
-            [solve(scaled, penalty, *split) for split in splits],
+            [solve(scaled, penalty, *split, tolerance=self.tolerance(plan)) for split in splits],
             np.column_stack([x[1] for x in splits]).ravel(),
         )
         solution = solutions[0]

@@ -13,27 +13,30 @@ from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
 TOLERANCE = 1e-10
+FOLD_TOLERANCE = 1e-6  # of a large design, on the default grid
 MOST_GRAM_COLUMNS = 2000  # of a working set on wide data
 
-# |y - Xb|^2 / 2, as `Standardised` offers it: X and y, their cross-products `gram` and `xy`, each column's norm
-# `unit`, and whether it is too `wide` for the Gram matrix.
+# |y - Xb|^2 / 2, as `Standardised` offers it: X, copies of its `columns`, and y; their cross-products `gram` and
+# `xy`; each column's norm `unit`; and whether it is too `wide` for the Gram matrix.
 Quadratic = Any
 
 
 class QuadraticSolver:
     """Solves on one set of columns, each call going on from where the last one ended."""
 
-    def __init__(self, problem: Quadratic, penalty: Penalty, columns: Ints | None, b: Floats, l1: float) -> None:
+    def __init__(
+        self, problem: Quadratic, penalty: Penalty, columns: Ints | None, b: Floats, l1: float, tolerance: float
+    ) -> None:
         self.problem, self.penalty, self.b, self.l1 = problem, penalty, b, l1
-        self.unit = problem.unit if columns is None else problem.unit[columns]
-        self.rows = None if columns is None else np.take(problem.X, columns, axis=1)
+        self.tolerance = tolerance * (problem.unit if columns is None else problem.unit[columns])
+        self.rows = None if columns is None else problem.columns(columns)
         # With many more active columns than rows, Newton's method works on the smaller matrix.
         crowded = self.rows is not None and penalty.single and np.count_nonzero(b) > 2 * len(self.rows) + 100
         self.state: ActiveSet | Descent | None = None
         if crowded or (self.rows is not None and len(b) > max(MOST_GRAM_COLUMNS, 2 * len(self.rows) + 200)):
             return
         G, c = (problem.gram, problem.xy) if self.rows is None else (self.rows.T @ self.rows, problem.xy[columns])
-        self.state = solver_state(G, c, penalty, b, c - G @ b, TOLERANCE * self.unit)
+        self.state = solver_state(G, c, penalty, b, c - G @ b, self.tolerance)
 
     def run(self, l1: Floats, l2: Floats, relax: bool) -> tuple[Floats, Floats]:
         m, done = len(self.b), 0
@@ -46,7 +49,7 @@ class QuadraticSolver:
             self.state = None
             X = self.problem.X if self.rows is None else self.rows
             start = out[row - 1] if row else self.b
-            out[row] = newton(X, self.problem.y, self.penalty, l1[row], l2[row], start, TOLERANCE * self.unit)
+            out[row] = newton(X, self.problem.y, self.penalty, l1[row], l2[row], start, self.tolerance)
             if relax:
                 active = np.flatnonzero(out[row])
                 unshrunk[row, active] = np.linalg.lstsq(X[:, active], self.problem.y, rcond=None)[0]

@@ -8,7 +8,7 @@ from ...arrays import Floats
 from ...runtime import jobs
 from .irls import Reweighted
 from .penalty import Penalty
-from .quadratic import Quadratic, QuadraticSolver
+from .quadratic import TOLERANCE, Quadratic, QuadraticSolver
 from .solution import Solution, joined
 from .working_sets import LikelihoodSteps, QuadraticSteps, by_working_sets
 
@@ -22,10 +22,11 @@ def solve(
     l2: Floats,
     relax: bool = False,
     start: Solution | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Solution:
     """Minimise the loss + the penalty at each pair of falling l1 and l2, from zero or from the last row of `start`.
 
-    Groups of several columns are orthonormal, and have no l2.
+    Groups of several columns are orthonormal, and have no l2. A likelihood has its own tolerance.
     """
     p, top = len(problem.xy), penalty.threshold(problem.xy) if start is None or not start.coefs[-1].any() else np.inf
     empty = int(np.count_nonzero((l1 >= top * (1 - 1e-12)) | (l2 >= 1e250))) if top < np.inf else 0
@@ -46,12 +47,12 @@ def solve(
     blocks = [(np.empty(0, dtype=np.int64), np.zeros((empty, 0)), np.zeros((empty, 0)))]
     b = np.zeros(p) if start is None else start.last(p)
     if len(l1) and not problem.wide:
-        solver, step = QuadraticSolver(problem, penalty, None, b, top), max(1, int(SLICE / p**2))
+        solver, step = QuadraticSolver(problem, penalty, None, b, top, tolerance), max(1, int(SLICE / p**2))
         for first in range(0, len(l1), step):
             jobs.checkpoint()
             blocks.append((np.arange(p), *solver.run(l1[first : first + step], l2[first : first + step], relax)))
     elif len(l1):
-        blocks += by_working_sets(QuadraticSteps(problem, penalty, top, b, relax), l1, l2)
+        blocks += by_working_sets(QuadraticSteps(problem, penalty, top, b, relax, tolerance), l1, l2)
     ever = np.zeros(p, dtype=bool)
     used, coefs = joined([block[:2] for block in blocks], ever)
     solution = Solution(used, coefs, coefs[:, :0])

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ...arrays import Floats
-from ...linalg import Standardised
+from ...linalg import Standardised, cholesky, eigen, inverse_triangle
 from ...runtime import jobs
 from .irls import Reweighted
 from .penalty import Penalty
@@ -37,21 +36,21 @@ def degrees_of_freedom(scaled: Standardised | Reweighted, penalty: Penalty, solu
         if isinstance(scaled, Reweighted):
             inner = _smaller_gram(scaled.weighted(used, solution.coefs[row], solution.base[row], active) * own)
         elif scaled.wide:
-            inner = _smaller_gram(np.take(scaled.X, active, axis=1) * own)
+            inner = _smaller_gram(scaled.columns(active) * own)
         else:
-            inner = scaled.gram[active][:, active] * own * own[:, None]
-        root, failed = lapack.dpotrf((inner + l2[row] * np.eye(len(inner))).T, lower=True, overwrite_a=True)
-        if failed:  # the penalty is below rounding error
+            inner = scaled.gram[active].take(active, axis=1)
+            inner *= own
+            inner *= own[:, None]
+        inner.flat[:: len(inner) + 1] += l2[row]
+        if (root := cholesky(inner.copy())) is None:  # the penalty is below rounding error
             found[row] = np.linalg.matrix_rank(inner, hermitian=True)
         else:
-            found[row] = (
-                len(inner) - l2[row] * np.linalg.norm(lapack.dtrtri(root, lower=True, overwrite_c=True)[0]) ** 2
-            )
+            found[row] = len(inner) - l2[row] * np.linalg.norm(inverse_triangle(root, overwrite=True)) ** 2
 
     def by_correction() -> None:
         """Where nearly all the used columns are active, it is cheaper to correct the inverse of them all."""
         assert isinstance(scaled, Standardised)
-        values, vectors = np.linalg.eigh(scaled.gram[np.ix_(used, used)])
+        values, vectors = eigen(scaled.gram[np.ix_(used, used)])
         for row in np.flatnonzero(nearly_all):
             inverse, absent = 1 / (values + l2[row]), vectors[~actives[row]]
             mixed = absent * inverse

@@ -162,7 +162,7 @@ class Forward(Stepwise):
             scores = plan.criteria.scores("ebic", log[:, 0], log[:, 1])
             for row, (_, size, term, *_) in enumerate(log.tolist()):
                 best, least = (position, scores[row]) if scores[row] < least else (best, least)
-                is_past = plan.in_fold or (position >= _well_past(best) and size >= (plan.size or 0))
+                is_past = plan.in_fold or (position >= _well_past(best) + 15 and size >= (plan.size or 0))
                 if is_past and position >= (plan.horizon or 0):
                     return [*blocks, (log[: row + 1], coefs[: row + 1])]
                 position += terms.widths[int(term)]
@@ -190,7 +190,7 @@ class Forward(Stepwise):
 
 
 def _well_past(position: int) -> float:
-    return 1.25 * position + 25
+    return 1.25 * position + 15
 
 
 @register
