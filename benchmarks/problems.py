@@ -46,6 +46,33 @@ def factors(seed, n, count, levels, true=10, noise=2.0):
     return pd.DataFrame(columns).assign(y=y + noise * rng.standard_normal(n))
 
 
+def customers(seed, n, family="gaussian", levels=(2, 4, 7, 25), numbers=12):
+    """Correlated numbers, and text factors whose levels are as unequal as real ones. A third of the terms matter."""
+    rng = np.random.default_rng([seed, n, numbers])
+    X = correlated(rng, n, numbers, 0.5)
+    linear, columns = X[:, ::3] @ np.resize([0.4, -0.3], len(X.T[::3])), {}
+    for j, count in enumerate(levels):
+        shares = 1 / np.arange(1, count + 1)
+        codes = rng.choice(count, n, p=shares / shares.sum())
+        linear, columns[f"g{j}"] = linear + j % 2 * 0.4 * rng.standard_normal(count)[codes], codes.astype(str)
+    draws = {
+        "gaussian": lambda: linear + rng.standard_normal(n),
+        "binomial": lambda: rng.logistic(size=n) < linear,
+        "poisson": lambda: rng.poisson(np.exp(linear)),
+        "negative_binomial": lambda: rng.poisson(np.exp(linear) * rng.gamma(2, 0.5, n)),
+        "gamma": lambda: np.exp(linear) * rng.gamma(2, 0.5, n),
+    }
+    return frame(X, draws[family]() * 1.0).assign(**{name: np.char.add("level ", x) for name, x in columns.items()})
+
+
+def many_levels(seed, levels, n, numbers=5):
+    """Some numbers, and a factor g that matters, with at least one row of each level."""
+    rng = np.random.default_rng([seed, levels, n])
+    codes = rng.permutation(np.append(np.arange(levels), rng.integers(levels, size=n - levels)))
+    data = sparse(seed, n, numbers, true=numbers // 2 + 1)
+    return data.assign(g=pd.Categorical(codes), y=data["y"] + 2 * rng.standard_normal(levels)[codes])
+
+
 def diabetes(columns):
     """Efron, Hastie, Johnstone and Tibshirani's quadratic model: 10 measurements, 9 squares and 45 products."""
     from sklearn.datasets import load_diabetes

@@ -11,6 +11,7 @@ import dask
 import numpy as np
 import pandas as pd
 import patsy
+from dask.callbacks import Callback
 from dask.dataframe.utils import make_meta
 
 from ..arrays import Floats, Ints
@@ -85,9 +86,27 @@ def _one_pass(partitions: list[Any], questions: list[_Question]) -> list[Any]:
         return questions
 
     level = [dask.delayed(_answer)(partition, number, opaque) for number, partition in enumerate(partitions)]
+    answers = level
     while len(level) > 1:
         level = [dask.delayed(_add)(*level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
-    return dask.delayed(_finish)(level[0], opaque).compute()
+    with jobs.tracking("Reading", len(partitions), "partitions") as advance:
+        return _compute(dask.delayed(_finish)(level[0], opaque), answers, advance)
+
+
+def _compute(result: Any, parts: list[Any], advance: Callable[[int], None]) -> Any:
+    """Compute a result, and count the parts that it depends on as they are done."""
+    ticks = [dask.delayed(bool)(part) for part in parts]  # unlike the parts, these cost nothing to keep
+    client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    if not hasattr(client, "gather"):
+        keys = {tick.key for tick in ticks}
+        with Callback(posttask=lambda key, *_: advance(key in keys)):
+            return dask.compute(result, *ticks)[0]
+    from distributed import as_completed
+
+    future, *ticks = client.compute([result, *ticks])
+    for _ in as_completed(ticks, loop=client.loop):
+        advance(1)
+    return future.result()
 
 
 def _value(answer: Any) -> Any:

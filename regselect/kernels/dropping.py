@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..arrays import Floats, Ints
 from .incumbents import Incumbents, report
 from .jit import helper, inlined, kernel
-from .lanes import LANES, above, load, splat, store, tagged, total
+from .lanes import LANES, above, greatest, load, magnitude, splat, store, tag, tagged, total
 
 CYCLE = 60  # sizes that free terms can sum to are tracked modulo this, which keeps any small common divisor
 EVERY_SIZE = (1 << CYCLE) - 1
@@ -34,7 +34,8 @@ class Dropping(NamedTuple):
     """A node is a model, some of whose columns are fixed. Its subtree drops every subset of the others.
 
     With b the coefficients and H the inverse cross-products, dropping column j costs b_j^2 / H_jj. A node
-    sorts its free columns by falling cost; child i fixes those before the i-th and drops the i-th's term.
+    orders its free columns by falling cost; child i fixes those before the i-th and drops the i-th's term.
+    Only as many are put in order as a model that matters may keep, which is seldom more than three.
     """
 
     drop: Side  # H and b, by depth
@@ -43,9 +44,8 @@ class Dropping(NamedTuple):
     wide: Ints  # the first columns of the terms that have several
     needs: Ints  # pairs of first columns: an interaction, and one of its margins
     gone: Ints  # the columns dropped on the way to this node
-    rank: Floats  # by depth, as are the next three: each free column's place in the order; -1 for the others
-    cost: Floats  # the least that each child adds to the RSS
-    children: Ints  # the free columns in order; how many of them each child's subtree may still keep
+    cost: Floats  # by depth, as are the next two: of dropping each free column's term, tagged; -1 for the others
+    children: Ints  # the dearest free columns in order; how many of them each child's subtree may still keep
     nodes: Ints
     scratch: Floats
     block: Floats
@@ -56,7 +56,7 @@ class Dropping(NamedTuple):
     slack: float  # the relative error that an RSS of the dropping side may have
 
 
-COST, SHARE, KEYS, SHARES, PLACE, SORTED, ROOM, TAIL = range(8)
+COST, SHARE, ROOM, TAIL = range(4)  # the rows of Dropping.scratch
 
 
 @inlined
@@ -95,7 +95,7 @@ def _price_terms(s: Dropping, d: int) -> None:
     """Give each column the cost of dropping its term, and each margin the cost of its dearest interaction."""
     cost, A = s.scratch[COST], s.block
     for first in s.wide:
-        if s.rank[d, first] >= 0.0:
+        if s.cost[d, first] >= 0.0:
             m, joint = s.width[first], 0.0
             for i in range(m):
                 for j in range(i, m):
@@ -111,7 +111,7 @@ def _price_terms(s: Dropping, d: int) -> None:
                 cost[first + i] = joint
     for e in range(len(s.needs)):
         term, margin = s.needs[e, 0], s.needs[e, 1]
-        if s.rank[d, term] >= 0.0 and cost[term] > cost[margin]:
+        if s.cost[d, term] >= 0.0 and cost[term] > cost[margin]:
             for i in range(s.width[margin]):
                 cost[margin + i] = cost[term]
 
@@ -120,8 +120,8 @@ def _price_terms(s: Dropping, d: int) -> None:
 def _reachable(s: Dropping, d: int) -> int:
     """The sizes, modulo CYCLE, that the free terms can sum to, as a set of bits."""
     sums = 1
-    for i in range(s.nodes[d, FREE]):
-        shift = s.width[s.children[d, ORDER, i]] % CYCLE
+    for j in range(len(s.width)):
+        shift = s.width[j] % CYCLE if s.cost[d, j] >= 0.0 else 0
         sums |= ((sums & (EVERY_SIZE >> shift)) << shift) | (sums >> (CYCLE - shift))
     return sums
 
@@ -132,72 +132,72 @@ def _close_by_adding(s: Dropping, d: int, rss: float) -> None:
 
     Dropping bounds are weakest for these, and without this they would be nine in ten of all nodes.
     """
-    add, room, reach, w = s.add, s.scratch[ROOM], s.children[d, REACH], s.rank.shape[1]
-    zero, fixed = splat(0.0), s.nodes[d, FIXED] - s.nodes[0, FIXED]
-    for i in range(s.nodes[d, NEXT] + 1):
+    add, room, order, reach, w = s.add, s.scratch[ROOM], s.children[d, ORDER], s.children[d, REACH], len(s.width)
+    zero, fixed, last = splat(0.0), s.nodes[d, FIXED] - s.nodes[0, FIXED], s.nodes[d, NEXT]
+    for i in range(last + 1):
         k = fixed + i
         if i:
-            _eliminate(add, s.children[d, ORDER, i - 1], k - 1, k - 1, k)
+            j = order[i - 1]
+            if i == last and reach[i] == 0:  # its fit is known without the elimination, which it seldom needs
+                gain = add.v[k - 1, j] * add.v[k - 1, j] / add.band[k - 1, 0, j]
+                if s.rss_fixed - add.total[k - 1] - gain - rss >= room[i]:
+                    s.nodes[d, NEXT] = i - 1
+                    return
+            _eliminate(add, j, k - 1, k - 1, k)
         excess = s.rss_fixed - add.total[k] - rss
         if reach[i] == 1:
-            enough, found = splat(excess - room[i + 1]), zero
+            enough, own, found = splat(excess - room[i + 1]), splat(s.cost[d, order[i]]), zero
             for c in range(0, w, LANES):
-                gain = load(add.v, k * w + c) * load(add.v, k * w + c)
-                gains_enough = above(enough * load(add.band, k * w + c), gain, found, splat(1.0))
-                found = above(load(s.rank, d * w + c), splat(float(i)), gains_enough, found)
-            reach[i] = total(found) > 0.0
+                gains, cost = load(add.v, k * w + c) * load(add.v, k * w + c), load(s.cost, d * w + c)
+                cost = above(own, cost, above(enough * load(add.band, k * w + c), gains, zero, cost), zero)
+                found = above(cost, found, cost, found)
+            reach[i] = greatest(found) > 0.0
         if reach[i] == 0 and (excess >= room[i] or room[i] < 0.0):
             reach[i] = -1
 
 
 @inlined
-def _expand(s: Dropping, limit: Floats, d: int) -> None:
-    """Order the node's free columns, and find the children that may hold a model that matters."""
-    X, rank, order, reach = s.scratch, s.rank, s.children[d, ORDER], s.children[d, REACH]
-    w, v, m, fixed = s.rank.shape[1], X.shape[1], s.nodes[d, FREE], s.nodes[d, FIXED]
-    zero, one, tiny = splat(0.0), splat(1.0), splat(1e-290)
+def _price(s: Dropping, d: int) -> None:
+    """Fill in the free columns' costs, and their shares of the eigenvalue bound."""
+    X, w, zero, tiny = s.scratch, len(s.width), splat(0.0), splat(1e-290)
     for c in range(0, w, LANES):
         square = load(s.drop.v, d * w + c) * load(s.drop.v, d * w + c) + tiny
-        store(X, COST * v + c, square / load(s.drop.band, d * s.drop.band.shape[1] * w + c))
-        store(X, SHARE * v + c, tagged(square * splat(s.spread), c))
+        store(X, COST * w + c, square / load(s.drop.band, d * s.drop.band.shape[1] * w + c))
+        store(X, SHARE * w + c, above(zero, load(s.cost, d * w + c), zero, tagged(square * splat(s.spread), c)))
     if len(s.wide) or len(s.needs):
         _price_terms(s, d)
     for c in range(0, w, LANES):
-        store(X, COST * v + c, tagged(load(X, COST * v + c), c))
-    for i in range(m):
-        X[KEYS, i], X[SHARES, i] = X[COST, reach[i]], X[SHARE, reach[i]]
-    for c in range(0, w, LANES):  # sort by counting larger values: quadratic, but free of branches
-        cost, share, dearer, larger = load(X, COST * v + c), load(X, SHARE * v + c), zero, zero
-        for i in range(m):
-            dearer = above(splat(X[KEYS, i]), cost, dearer + one, dearer)
-            larger = above(splat(X[SHARES, i]), share, larger + one, larger)
-        store(rank, d * w + c, above(zero, load(rank, d * w + c), zero - one, dearer))
-        store(X, PLACE * v + c, larger)
-    for i in range(m):
-        j = reach[i]
-        order[int(rank[d, j])] = j
-        X[SORTED, int(X[PLACE, j])] = X[SHARES, i]
+        cost = tagged(magnitude(load(X, COST * w + c)), c)
+        store(s.cost, d * w + c, above(zero, load(s.cost, d * w + c), splat(-1.0), cost))
 
-    # A model that keeps a of the free columns costs at least the (a + 1)-th dearest, and the m - a least shares.
+
+@inlined
+def _expand(s: Dropping, limit: Floats, d: int) -> None:
+    """Order the node's dearest free columns, and find the children that may hold a model that matters."""
+    X, order, reach, w = s.scratch, s.children[d, ORDER], s.children[d, REACH], len(s.width)
+    _price(s, d)
+
+    # A model that keeps a of the free columns costs at least the (a + 1)-th dearest, and all but a of the shares.
     sums = _reachable(s, d) if len(s.wide) else EVERY_SIZE
-    rss, stretch = s.rss + s.drop.total[d], 1.0 + s.slack
-    top, bottom, tail = -1, 0, 0.0
-    for a in range(m - 1, -1, -1):
-        X[TAIL, a] = tail
-        tail += X[SORTED, a]
-        if a <= s.nodes[d, TOP]:
-            room = limit[fixed + a] * stretch - rss
-            if max(X[COST, order[a]], tail) < room and (sums == EVERY_SIZE or sums >> a % CYCLE & 1):
-                top, bottom = max(top, a), a
-                X[ROOM, a] = room
-            else:
-                X[ROOM, a] = -1.0
+    rss, stretch, fixed = s.rss + s.drop.total[d], 1.0 + s.slack, s.nodes[d, FIXED]
+    top, bottom, dearest, largest, zero = -1, w, math.inf, math.inf, splat(0.0)
+    for a in range(min(s.nodes[d, TOP] + 1, s.nodes[d, FREE])):
+        costs, shares, tails = zero, zero, zero
+        for c in range(0, w, LANES):
+            cost, share = load(s.cost, d * w + c), load(X, SHARE * w + c)
+            cost, share = above(splat(dearest), cost, cost, zero), above(splat(largest), share, share, zero)
+            costs, shares, tails = above(cost, costs, cost, costs), above(share, shares, share, shares), tails + share
+        dearest, largest, tail = greatest(costs), greatest(shares), total(tails)
+        order[a], X[TAIL, a], room = tag(dearest), tail - largest, limit[fixed + a] * stretch - rss
+        if max(dearest, tail) < room and (sums == EVERY_SIZE or sums >> a % CYCLE & 1):
+            top, bottom, X[ROOM, a] = a, min(bottom, a), room
+        else:
+            X[ROOM, a] = -1.0
     for i in range(top + 1):
-        cost_i, share_i, a = X[COST, order[i]], X[SHARE, order[i]], top
+        cost_i, share_i, a = s.cost[d, order[i]], X[SHARE, order[i]], top
         while a >= max(i, bottom) and max(cost_i, X[TAIL, a] + share_i) >= X[ROOM, a]:
             a -= 1
         reach[i] = a - i if a >= max(i, bottom) and s.width[order[i]] else -1
-        s.cost[d, i] = cost_i
     while top >= 0 and reach[top] < 0:
         top -= 1
     s.nodes[d, NEXT], s.nodes[d, FIRST] = top, 0
@@ -206,29 +206,24 @@ def _expand(s: Dropping, limit: Floats, d: int) -> None:
 
 @inlined
 def _descend(s: Dropping, d: int, i: int) -> None:
-    """Build child i of the node at depth d, and list its free columns where `_expand` looks for them."""
-    order, free, rank = s.children[d, ORDER], s.children[d + 1, REACH], s.rank
-    w, first = s.rank.shape[1], order[i]
-    last = i + s.width[first] - 1
-    s.nodes[d + 1, FIXED] = s.nodes[d, FIXED] + i
-    s.nodes[d + 1, TOP] = s.children[d, REACH, i]
+    """Build child i of the node at depth d. Its costs only say which columns are free."""
+    w, first, k = len(s.width), s.children[d, ORDER, i], s.nodes[d, PIVOTS]
+    last = splat(s.cost[d, first + s.width[first] - 1])
     for c in range(0, w, LANES):
-        store(rank, (d + 1) * w + c, above(load(rank, d * w + c), splat(float(last)), splat(0.0), splat(-1.0)))
+        cost = load(s.cost, d * w + c)
+        store(s.cost, (d + 1) * w + c, above(last, cost, cost, splat(-1.0)))
+    stop = k + s.width[first]
+    for place in range(k, stop):
+        s.gone[place] = first + place - k
     for e in range(len(s.needs)):
         term = s.needs[e, 0]
-        if s.needs[e, 1] == first and rank[d + 1, term] >= 0.0:
+        if s.needs[e, 1] == first and s.cost[d + 1, term] >= 0.0:
             for j in range(term, term + s.width[term]):
-                rank[d + 1, j] = -1.0
-    m, source, k = 0, d, s.nodes[d, PIVOTS]
-    for place in range(i, s.nodes[d, FREE]):
-        j = order[place]
-        if rank[d + 1, j] < 0.0:
-            _eliminate(s.drop, j, k, source, d + 1)
-            s.gone[k], source, k = j, d + 1, k + 1
-        else:
-            free[m] = j
-            m += 1
-    s.nodes[d + 1, FREE], s.nodes[d + 1, PIVOTS] = m, k
+                s.cost[d + 1, j], s.gone[stop], stop = -1.0, j, stop + 1
+    for place in range(k, stop):
+        _eliminate(s.drop, s.gone[place], place, d + (place > k), d + 1)
+    s.nodes[d + 1, FIXED], s.nodes[d + 1, TOP] = s.nodes[d, FIXED] + i, s.children[d, REACH, i]
+    s.nodes[d + 1, FREE], s.nodes[d + 1, PIVOTS] = s.nodes[d, FREE] - i - (stop - k), stop
 
 
 @kernel

@@ -128,6 +128,15 @@ def _emit_tagged(builder: Any, value: Any, start: Any) -> Any:
     return builder.bitcast(builder.or_(high, tags), _DOUBLES)
 
 
+def _emit_tag(builder: Any, value: Any) -> Any:
+    word = ir.IntType(64)
+    return builder.sub(word(TAG_MASK), builder.and_(builder.bitcast(value, word), word(TAG_MASK)))
+
+
+def _emit_greatest(builder: Any, value: Any) -> Any:
+    return _call(builder, "llvm.vector.reduce.fmax.v8f64", ir.DoubleType(), value, fastmath=["nnan"])
+
+
 def _emit_total(builder: Any, value: Any) -> Any:
     zero = ir.DoubleType()(-0.0)
     return _call(builder, "llvm.vector.reduce.fadd.v8f64", zero.type, zero, value, fastmath=["reassoc"])
@@ -221,9 +230,10 @@ def magnitude(value: Floats) -> Floats:
     return np.abs(value)
 
 
-@_lowered(types.float64, (_Lanes,), lambda b, x: _call(b, "llvm.vector.reduce.fmax.v8f64", ir.DoubleType(), x))
+@_lowered(types.float64, (_Lanes,), _emit_greatest)
 def greatest(value: Floats) -> float:
-    return float(np.fmax.reduce(value))
+    """None may be nan."""
+    return float(value.max())
 
 
 @_lowered(_lanes, (_Lanes,), _emit_exp)
@@ -242,6 +252,12 @@ def tagged(value: Floats, start: int) -> Floats:
     """Non-negative values made distinct, by putting their positions in their last bits. Earlier is larger."""
     tags = TAG_MASK - start - np.arange(LANES)
     return ((value.view(np.int64) & ~TAG_MASK) | tags).view(np.float64)
+
+
+@_lowered(types.int64, (types.Float,), _emit_tag)
+def tag(value: float) -> int:
+    """The position that `tagged` put in a value."""
+    return TAG_MASK - int(np.float64(value).view(np.int64) & TAG_MASK)
 
 
 @inlined

@@ -3,6 +3,7 @@
 Work is always cut into the same pieces, and only who does each depends on the threads. So no answer does.
 """
 
+import contextvars
 import math
 import os
 import threading
@@ -44,7 +45,7 @@ class _Job:
                 return task()
 
         self.pool = self.pool or ThreadPoolExecutor(self.threads + 1)  # one may stand in for the caller's
-        future = self.pool.submit(run)
+        future = self.pool.submit(contextvars.copy_context().run, run)
         if pooled:
             self.running.add(future)
             future.add_done_callback(self.running.discard)

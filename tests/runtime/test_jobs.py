@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -45,6 +46,7 @@ def test_ctrl_c_stops_a_search_that_would_take_years_and_leaves_no_thread(ctrl_c
         ("Cross-validation", lambda **x: select("y ~ .", numeric(), "lasso", **x)),
         ("Stability", lambda **x: select("y ~ .", numeric(), **x).stability(3)),
         ("Inference", lambda **x: select("y ~ .", numeric(), **x).inference()),
+        ("Reading", lambda **x: select("y ~ .", dd.from_pandas(numeric(), 3), **x)),
         ("Comparison", lambda **x: compare("y ~ .", numeric(), ["forward"], **x)),
     ],
 )

@@ -68,7 +68,7 @@ class Best(Subset):
         if not (complete and every):
             add_hybrid(pool, problem, plan)
         if not complete:
-            search_locally(pool, wanted, FOLD_SECONDS if plan.in_fold else LOCAL_SECONDS)
+            prover.meanwhile(lambda: search_locally(pool, wanted, FOLD_SECONDS if plan.in_fold else LOCAL_SECONDS))
             is_known = plan.size is not None or plan.criterion != "cv"  # else the folds have yet to choose
             chosen = every and is_known and not plan.in_fold and prover.prove(self._choice(pool, plan))
             complete = prover.prove(wanted)

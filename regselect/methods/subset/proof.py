@@ -1,6 +1,7 @@
 """Proving as much as the time limit allows, and not waiting for what it does not."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +46,13 @@ class Prover:
             search.run(min(self.deadline, jobs.clock() + QUICK_SECONDS))
         self.paused = search
         return search.finished and self._keep(search)
+
+    def meanwhile(self, task: Callable[[], None]) -> None:
+        """Do a task that takes one thread, while any others go on with the proof that was not quick."""
+        if self.paused is not None and self.paused.spent:
+            self.paused.run_beside(task)
+        else:
+            task()
 
     def prove(self, ranking: Ranking, share: float = 1.0) -> bool:
         """Prove the ranking's leaders, unless an estimate shows that to need more than a share of the time limit."""

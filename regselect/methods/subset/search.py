@@ -56,6 +56,20 @@ class Search:
             if self.queue and jobs.clock() < deadline:
                 jobs.each(lambda _: self._work(lambda: jobs.clock() > deadline, advance), range(jobs.threads()))
 
+    def run_beside(self, task: Callable[[], None]) -> None:
+        """Do a task on one thread, and until it ends, search on the others."""
+        ended = threading.Event()
+
+        def work(number: int) -> None:
+            if number:
+                return self._work(ended.is_set, lambda nodes: None)
+            try:
+                task()
+            finally:
+                ended.set()
+
+        jobs.each(work, range(jobs.threads()))
+
     def run_for(self, seconds: float) -> None:
         """Search on one thread for so much work, which gets as far on every run."""
         self._work(lambda: self.spent > seconds, lambda nodes: None)

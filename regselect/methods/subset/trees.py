@@ -85,11 +85,10 @@ class DroppingTree:
             wide=wide,
             needs=firsts[terms.needs_among(terms.holding(columns))] if len(terms.needs) else terms.needs,
             gone=np.zeros(w, dtype=np.int64),
-            rank=np.zeros((depths, w)),
             cost=np.zeros((depths, w)),
             children=np.zeros((depths, 2, w), dtype=np.int64),
             nodes=np.zeros((depths, 6), dtype=np.int64),
-            scratch=np.zeros((8, w)),
+            scratch=np.zeros((4, w)),
             block=np.zeros((bands, bands + 1)),
             depth=np.zeros(2, dtype=np.int64),
             spread=1 / largest,
@@ -97,12 +96,11 @@ class DroppingTree:
             rss_fixed=float(rss + effects @ effects * (1 - slack)),
             slack=slack,
         )
-        s.rank[0, m:] = -1
-        s.children[0, dropping.REACH] = np.arange(w)
+        s.cost[0, m:] = -1
         s.nodes[0, dropping.FIXED], s.nodes[0, dropping.FREE], s.nodes[0, dropping.TOP] = fixed, m, room
-        self.budget = max(1, SLICE // (w * w + 500))
+        self.budget = max(1, 3 * SLICE // (w * w + 1000))
         self.mean_width = m / len(firsts)
-        self.node_seconds = (1.5e-7 + 8e-11 * w * w + 2e-9 * len(s.needs)) * self.mean_width
+        self.node_seconds = (1e-7 + 3e-11 * w * w + 2e-9 * len(s.needs)) * self.mean_width
 
     def advance(self, incumbents: Incumbents, share: float = 1.0) -> int:
         return dropping.drop_search(self.state, incumbents, math.ceil(self.budget * share))
@@ -139,13 +137,14 @@ class DroppingTree:
 
     def child(self, d: int, i: int) -> Branch:
         s, terms = self.state, self.terms
-        (_, _, fixed, m, pivots, _), (order, reach) = s.nodes[d].tolist(), s.children[d]
-        kept = np.ones(len(self.columns), dtype=bool)
-        kept[s.gone[:pivots]] = kept[order[i:m]] = False
+        (_, _, fixed, _, pivots, _), (order, reach) = s.nodes[d].tolist(), s.children[d]
+        costs, own = s.cost[d, : len(self.columns)], s.cost[d, order[i]]
+        kept = (costs < 0) | (costs > own)
+        kept[s.gone[:pivots]] = False
         inside = self.members(kept[None, :])[0]
         lost = terms.holding(self.columns[np.append(s.gone[:pivots], order[i])])
         free = self.branch.free & ~inside & ~terms.with_interactions(lost)
-        bound = (s.rss + s.drop.total[d] + s.cost[d, i]) / (1 + s.slack)
+        bound = (s.rss + s.drop.total[d] + own) / (1 + s.slack)
         return Branch(inside, free, fixed + int(i), fixed + int(i + reach[i]), bound)
 
     def give_away(self) -> Branch | None:
