@@ -76,7 +76,7 @@ def resample(result: Result, n_resamples: int) -> Stability:
         outcome = rerun_on(result, result.procedure, half, "stability()")
         return tuple(result.term_names(outcome.path.members_of(outcome.row, terms))), outcome.is_unproven
 
-    models, cut_short = zip(*jobs.each_timed(one, n_resamples, "Stability", "half-samples"))
+    models, cut_short = zip(*jobs.each_rerun(one, n_resamples, "Stability", "half-samples"))
     if any(cut_short):
         where = count(sum(cut_short), "half-sample")
         warn(f"In {where}, no proof was within time_limit, so the best model found was used.")

@@ -16,7 +16,7 @@ from ..data import Folds, Sample, Splits
 from ..errors import SelectionError
 from ..linalg import Moments
 from ..runtime import jobs
-from ..tuning import Result, run
+from ..tuning import Result, may_choose, run
 from .lasso import LassoLine
 
 T = TypeVar("T")
@@ -65,11 +65,18 @@ class Line:
         self.pairs = [folds.fold(i) for i in range(folds.count)] if folds else []
 
     def _chooses_alike(self, sample: Sample) -> bool:
+        problem, size = self.problem.on(sample), self.result.outcome.path.size[self.result.outcome.row]
         try:
-            outcome = run(self.procedure, self.problem.on(sample), self.terms, self.splits)
+            if self.procedure.tuned and not may_choose(self.procedure, problem, self.terms, size, self.chosen):
+                return False
+            outcome = run(self.procedure, problem, self.terms, self.splits)
         except SelectionError:  # there, no model has the size that was asked for
             return False
         return np.array_equal(outcome.columns(self.terms), self.chosen)
+
+    def rerun(self) -> None:
+        """Do the work of one point on a line."""
+        self._chooses_alike(_Moved(self.problem.sample, self.pairs, np.zeros(self.problem.moments.p)))
 
     def region(self, direction: Floats, zero: float, lowest: float = -math.inf) -> Floats:
         """In units of `direction`, a row of slopes, from the estimate. `zero` is where the null value lies."""

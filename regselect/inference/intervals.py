@@ -1,5 +1,6 @@
 """Three ways to allow for the selection, and the table that each gives."""
 
+import contextlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -130,9 +131,10 @@ def _table(
         tester = _one_slope if i < len(singles) else _joint
         return tester(model.slopes[sets[i]], contrasts[i], line, level)
 
-    heavy = line is not None and sandwich.sample.moments.p > 40
+    with jobs.alone_if_light(line.rerun) if line else contextlib.nullcontext():
+        results = jobs.each(test, range(len(sets)), threaded=line is not None, label="Inference", unit="tests")
     table = np.column_stack([model.slopes, np.full((len(model.slopes), 5), np.nan)])
-    for held, values in zip(sets, jobs.each(test, range(len(sets)), threaded=heavy, label="Inference", unit="tests")):
+    for held, values in zip(sets, results):
         if len(held) == 1:
             table[held, 1:5] = values
         table[held, 5] = values[0]

@@ -69,6 +69,7 @@ class _Local(threading.local):
     job: _Job | None = None
     pooled = False  # whether this thread has one item of many
     alone = False  # whether its work is known to be too small to share
+    labelled = 0  # the items of all its labelled loops so far, which in a rerun are the folds
     buffer = np.empty(0)
 
 
@@ -159,6 +160,7 @@ def each(
     """``[function(item) for item in items]``, on the job's threads. Within an item, on those that are idle."""
     if len(items) == 1 and label is None:
         return [function(items[0])]
+    _local.labelled += len(items) * (label is not None)
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))  # shared: each thread takes the next position
     errors: dict[int, BaseException] = {}
@@ -195,8 +197,25 @@ def _share(task: Callable[[], None], most: int) -> None:
         current.watch([current.submit(task) for _ in range(min(most, current.threads))])
 
 
-def each_timed(function: Callable[[int], U], count: int, label: str, unit: str) -> list[U]:
-    """As `each`, over range(count). The first call's time decides whether threads are worth using."""
+@contextmanager
+def alone_if_light(rerun: Callable[[], object]) -> Iterator[None]:
+    """Time one rerun of a selection. If each of its searches is short, keep the block to one thread.
+
+    A short search is mostly Python, so more threads would be slower than one.
+    """
+    began, before, counted = clock(), _local.alone, _local.labelled
+    rerun()
+    searches = 3 + _local.labelled - counted  # preparing the rows and the choice take as long as two
+    _local.alone = before or clock() - began < 1.5 * THREADED_SECONDS * searches
+    try:
+        yield
+    finally:
+        _local.alone = before
+
+
+def each_rerun(function: Callable[[int], U], count: int, label: str, unit: str) -> list[U]:
+    """As `each`, over range(count). The first call decides whether threads are worth using."""
+    first: list[U] = []
     with tracking(label, count, unit) as advance:
 
         def counted(i: int) -> U:
@@ -204,10 +223,5 @@ def each_timed(function: Callable[[int], U], count: int, label: str, unit: str) 
             advance(1)
             return result
 
-        began, before = clock(), _local.alone
-        results = [counted(0)] if count else []
-        _local.alone = before or clock() - began < 20 * THREADED_SECONDS
-        try:
-            return results + each(counted, range(1, count))
-        finally:
-            _local.alone = before
+        with alone_if_light(lambda: first.append(counted(0))):
+            return first + each(counted, range(1, count))

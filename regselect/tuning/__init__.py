@@ -3,7 +3,7 @@
 from .choice import Choice
 from .nested import as_inner, in_outer_folds
 from .options import check_criterion, check_family, lowered, read_procedure, read_terms
-from .procedure import Outcome, Procedure, run
+from .procedure import Outcome, Procedure, may_choose, run
 from .rerun import check_repeatable, check_selects_terms, rerun_on
 from .result import Result, prepare, problem_of, select_and_fit
 from .unseen import settle

@@ -56,7 +56,7 @@ def in_outer_folds(
                 found[label] = f"In a fold: {error}"
         return found, test.moments.weight
 
-    by_fold, weights = zip(*jobs.each_timed(test_fold, folds.count, "Outer folds", "folds"))
+    by_fold, weights = zip(*jobs.each_rerun(test_fold, folds.count, "Outer folds", "folds"))
     failures = {label: x for fold in by_fold[::-1] for label, x in fold.items() if isinstance(x, str)}
     ran, notes = [label for label in results if label not in failures], []
     if cut_short := [str(label) for label in ran if any(fold[label][1] for fold in by_fold)]:

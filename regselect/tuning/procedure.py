@@ -94,6 +94,21 @@ def run(
     return Outcome(found_for, path, validation, row)
 
 
+def may_choose(procedure: Procedure, problem: Problem, terms: Terms, size: int, columns: Ints) -> bool:
+    """False if the model of these columns is on no path that `run` could search. That needs no folds."""
+    method, plan = procedure.method, _plan(procedure, problem, jobs.clock())
+    while procedure.choice.is_open:
+        path = search(method, problem, terms, plan)[0]
+        alike = (Outcome(plan, path, None, row).columns(terms) for row in np.flatnonzero(path.size == size).tolist())
+        if path.shortfall or any(np.array_equal(own, columns) for own in alike):
+            break
+        ends = [len(path) - 1] if path.penalty is None else np.flatnonzero(path.penalty == path.penalty[-1]).tolist()
+        if (further := next(filter(None, (method.revise(path, row, plan) for row in ends)), None)) is None:
+            return False
+        plan = further
+    return True
+
+
 def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Path, bool]:
     """The method's path, with every row's loss, and whether it took long enough for folds to want threads."""
     began = jobs.clock()
