@@ -17,6 +17,7 @@ class Job:
     options: dict
     peers: tuple[str, ...]
     target: float | None  # None where under 10 ms is enough
+    alone: float = 0  # the target on one thread
 
 
 def _sparse(n, p, **options):
@@ -122,14 +123,24 @@ JOBS = [
     Job("hybrid, AIC", "5,000 x 60", _sparse(5000, 60), {"method": "hybrid", "criterion": "aic"}, ("step",), 100),
     Job("lasso, 10-fold", "200,000 x 100", TALL, _folds("lasso"), _LASSOS, 15),
     Job("lasso, 10-fold", "2,000 x 500", SQUARE, _folds("lasso"), _LASSOS, 4),
-    Job("lasso, 10-fold", "200 x 5,000", WIDE, _folds("lasso"), _LASSOS, 2),
-    Job("elastic net, 10-fold", "2,000 x 500", SQUARE, _folds("elastic_net"), ("ElasticNetCV", "cv.glmnet"), 2),
-    Job("elastic net, 10-fold", "200 x 5,000", WIDE, _folds("elastic_net"), ("ElasticNetCV", "cv.glmnet"), 2),
+    Job("lasso, 10-fold", "200 x 5,000", WIDE, _folds("lasso"), _LASSOS, 5),
+    Job("elastic net, 10-fold", "2,000 x 500", SQUARE, _folds("elastic_net"), ("ElasticNetCV", "cv.glmnet"), 4, 2),
+    Job("elastic net, 10-fold", "200 x 5,000", WIDE, _folds("elastic_net"), ("ElasticNetCV", "cv.glmnet"), 4, 2),
     Job("ridge, leave-one-out", "200,000 x 100", TALL, _RIDGE, ("RidgeCV",), 10),
     Job("ridge, leave-one-out", "2,000 x 500", SQUARE, _RIDGE, ("RidgeCV",), 10),
     Job("PCR, 10-fold, 30 components", "2,000 x 500", SQUARE, _folds("pcr", max_size=30), ("pls",), 10),
     Job("PCR, 10-fold, 30 components", "200 x 5,000", WIDE, _folds("pcr", max_size=30), ("pls",), 10),
-    Job("PLS, 10-fold, 30 components", "2,000 x 500", SQUARE, _folds("pls", max_size=30), ("ikpls",), 2),
+    *(
+        Job(
+            "PLS, 10-fold, 30 components",
+            f"{n:,} x {p:,}",
+            _sparse(n, p, noise=3),
+            _folds("pls", max_size=30),
+            ("ikpls",),
+            2,
+        )
+        for n, p in [(2000, 500), (1200, 700), (8000, 300)]
+    ),
     Job(
         "group lasso, 10-fold",
         "2,000 x 500, in 100 factors",

@@ -1,4 +1,4 @@
-"""Times regselect against its peers, and prints the table of docs/speed.md.
+"""Times regselect against its peers, and says whether each target is met.
 
 python -m benchmarks.run [--only TEXT] [--seed N] [--peer-python PATH]
 """
@@ -112,6 +112,7 @@ def measure(job, arguments):
         return [job.family, job.data, f"{ours[CORES]:.3g}", ", ".join(missing), "", "", "", "", ""], None
     peer = min(theirs[CORES], key=theirs[CORES].get)
     ratio, over = theirs[CORES][peer] / ours[CORES], "" if checks else "over "
+    alone = min(theirs[1].values()) / ours[1]
     agreement = "not compared" if not checks else f"{max(difference for difference, _ in checks):.0e}"
     return [
         job.family,
@@ -119,9 +120,11 @@ def measure(job, arguments):
         f"{ours[CORES]:.3g}",
         ", ".join([f"{peer} {over}{theirs[CORES][peer]:.3g}", *missing]),
         f"{over}{ratio:,.1f}",
-        f"{over}{min(theirs[1].values()) / ours[1]:,.1f}",
-        f"{job.target:g}" if job.target else "10 ms",
-        verdict(ratio, job.target) if job.target else verdict(0.01, ours[CORES]),
+        f"{over}{alone:,.1f}",
+        f"{job.target:g}" + f"; {job.alone:g}" * bool(job.alone) if job.target else "10 ms",
+        verdict(ratio, job.target) + f"; {verdict(alone, job.alone)}" * bool(job.alone)
+        if job.target
+        else verdict(0.01, ours[CORES]),
         agreement if all(difference <= allowed for difference, allowed in checks) else f"**differs: {agreement}**",
     ], ratio
 

@@ -4,8 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 import tracemalloc
+from itertools import product
 from pathlib import Path
 
 from regselect import compare, select
@@ -14,7 +16,7 @@ from .problems import factors, hitters, sparse
 from .run import run_peer, write_job
 from .timing import timed
 
-FIRST_CALL = "import regselect as r; print(r.select('Salary ~ .', r.datasets.load_hitters(), {!r}))"
+FIRST_CALL = "import regselect as r; print(r.select('Salary ~ .', r.datasets.load_hitters(), {!r}, family={!r}))"
 WIDE_CALL = """
 import regselect
 from benchmarks.problems import sparse
@@ -79,17 +81,15 @@ def starting():
     baseline = seconds(python, "import statsmodels.api")
     report(
         "a new process's first summary against `import statsmodels.api`",
-        seconds(python, FIRST_CALL.format("forward")) / baseline,
+        seconds(python, FIRST_CALL.format("forward", "gaussian")) / baseline,
         1.5,
     )
-    for method in ("forward", "best", "lasso"):
+    methods = ["forward", "best", "average", "lasso", "group_lasso", "ridge", "pls"]  # the others share their kernels
+    for family, method in [*product(["gaussian"], methods), *product(["gamma"], methods[:-1])]:  # as do the families
         with tempfile.TemporaryDirectory() as empty:
-            report(
-                f"the first call ever, {method}, with imports and compiling",
-                timed(lambda m=method, e=empty: python(FIRST_CALL.format(m), NUMBA_CACHE_DIR=e))[0],
-                10,
-                " s",
-            )
+            began = time.perf_counter()
+            python(FIRST_CALL.format(method, family), NUMBA_CACHE_DIR=empty)
+            report(f"the first call ever, {family} {method}", time.perf_counter() - began, 6, " s")
 
 
 def after_selection():

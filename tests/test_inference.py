@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from scipy import optimize, stats
 
 from regselect import SelectionError, SelectionWarning, select
-from regselect.inference import truncated
+from regselect.inference import conditional, truncated
 
 from .helpers import close, mixed, numeric, reference
 
@@ -196,3 +196,24 @@ def test_methods_that_keep_every_term_say_so():
     for call in (fit.inference, fit.stability):
         with pytest.raises(SelectionError, match="keeps them all"):
             call()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "lasso"},
+        {"method": "lasso", "rule": "1se", "include": "x2", "weights": np.tile([1.0, 3.0], 45)},
+        {"method": "lasso", "penalty": [30, 10, 3, 1], "convention": "textbook", "penalty_factor": {"x0": 2}},
+        {"method": "lasso", "max_size": 3, "standardize": False},
+        {"method": "relaxed_lasso"},
+        {"method": "forward"},
+    ],
+)
+def test_shortcuts_along_the_line_find_the_regions_of_whole_reruns(options, monkeypatch):
+    frame = mixed(3)
+    frame.loc[0, "g"] = "rare"
+    fit = select("y ~ .", frame, cv=3, **options)
+    quick = fit.inference(terms=fit.terms[-2:])
+    monkeypatch.setattr(conditional.LassoLine, "serves", lambda *arguments: False)
+    monkeypatch.setattr(conditional, "may_choose", lambda *arguments: True)
+    close(quick, fit.inference(terms=fit.terms[-2:]), 1e-3)

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import SelectionError, listing
-from ..linalg import Block
+from ..linalg import Block, spans
+from ..runtime import jobs
 from .formula import Term
 
 BLOCK = 2**18  # numbers that patsy builds at once
+MANY = 200  # columns of one factor, which patsy would copy out of its contrast one by one
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Piece:
     suffix: str
     index: int
     contrast: Floats | None = field(compare=False)  # of a factor: its value at each level
+
+
+def _look_up(contrast: Any, codes: Ints, out: Floats) -> None:
+    rows = np.ascontiguousarray(contrast)
+    jobs.each(lambda span: np.copyto(out[span], rows[codes[span]]), spans(len(out), 64))
 
 
 class Builder:
@@ -103,6 +110,13 @@ class Builder:
 
     def build(self, values: dict[str, np.ndarray], places: dict[Term, int], out: Floats) -> None:
         """Write some terms into `out`, each from its place. A factor's values are codes."""
+        for term in [
+            term for term in places if len(term) == 1 and len(self.pieces[term]) > MANY and term[0] in self.dtypes
+        ]:
+            (block,), places = self.blocks(term, places[term]), {x: at for x, at in places.items() if x != term}
+            _look_up(block.contrasts[0], np.maximum(values[term[0]], 0), out[:, block.columns])
+        if not places:
+            return
         info = self.info if len(places) == len(self.pieces) else self._subset([self.terms[term] for term in places])
         runs = [(info.term_slices[self.terms[term]], place) for term, place in places.items()]
         step = max(2048, BLOCK // len(info.column_name_indexes))

@@ -19,11 +19,6 @@ def _compact(matrix: Floats) -> Any:
     return sparse.csc_array(matrix) if len(matrix) > MANY and np.count_nonzero(matrix) < 4 * len(matrix) else matrix
 
 
-def _inverse(matrix: Floats) -> Floats:
-    compact = _compact(matrix)
-    return np.linalg.inv(matrix) if compact is matrix else splu(compact).solve(np.eye(len(matrix)).T)
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """Columns that are all the products of some variables' columns, with the first variable varying fastest."""
@@ -51,23 +46,30 @@ class Levels:
     intercept: bool
 
     @lazy
-    def indicators(self) -> dict[str, Floats]:
-        """For each factor whose main effect spans its levels: their indicators, on the constant and its columns."""
-        contrasts = {name: block.contrasts[0] for name, block in self.own.items() if self.intercept}
+    def indicators(self) -> dict[str, Any]:
+        """For each factor whose main effect spans its levels, the LU factors of the constant and its contrasts.
+
+        The columns of their inverse are the levels' indicators, on the constant and the factor's columns.
+        """
+        contrasts = {name: block.compact_contrasts[0] for name, block in self.own.items() if self.intercept}
         return {
-            name: _inverse(np.column_stack([np.ones(len(matrix)), matrix]))
+            name: splu(sparse.hstack([np.ones((matrix.shape[0], 1)), sparse.csc_array(matrix)], format="csc"))
             for name, matrix in contrasts.items()
-            if matrix is not None and matrix.shape[1] == len(matrix) - 1
+            if matrix is not None and matrix.shape[1] == matrix.shape[0] - 1
         }
+
+    def indicator_slopes(self, name: str, levels: Bools) -> Floats:
+        """A row for each of some levels: the slopes that make its indicator, but for a constant."""
+        return self.indicators[name].solve(1.0 * (np.arange(len(levels))[:, None] == np.flatnonzero(levels)))[1:].T
 
     def shares(self, means: Floats) -> dict[str, Floats]:
         """Each level's share of the rows that have these column means, or of all rows if those cannot tell."""
         shares = {}
         for name, counts in self.counts.items():
-            if (matrix := self.indicators.get(name)) is None:
+            if (factors := self.indicators.get(name)) is None:
                 shares[name] = counts / counts.sum()
             else:
-                shares[name] = matrix[0] + means[self.own[name].columns] @ matrix[1:]
+                shares[name] = factors.solve(np.append(1, means[self.own[name].columns]), "T")
         return shares
 
     def effects(self, slopes: Floats, means: Floats, spreads: Floats) -> tuple[Floats, Bools]:

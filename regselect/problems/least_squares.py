@@ -76,12 +76,12 @@ class LeastSquares(Problem):
         used = np.logical_or.reduce(members)
         moments, terms = self.moments.take(terms.columns(used)), terms.among(used)
         members, norms = np.ascontiguousarray(members[:, used]), moments.norms[:-1]
-        terms = replace(terms, forced=terms.forced | (terms.are_wide & members.all(axis=0)))
         fits, slopes = np.empty((len(members), 4)), np.zeros((len(members), moments.p))
         variances = np.empty((len(members), moments.p + 1))
 
-        def fit(first: int) -> None:
-            qr, part = SubsetQR(moments, terms, ADD | DROP).add(terms.forced), slice(first, first + BLOCK)
+        def fit(part: slice) -> None:
+            held = replace(terms, forced=terms.forced | (terms.are_wide & members[part.start]))
+            qr = SubsetQR(moments, held, ADD | DROP).add(held.forced)
             own = np.zeros_like(slopes[part])
             fit_each(qr.state, members[part], moments.mean[:-1] / norms, fits[part], slopes[part], own)
             fits[part, 0] *= qr.y_norm**2
@@ -89,7 +89,11 @@ class LeastSquares(Problem):
             variances[part, 0], variances[part, 1:] = fits[part, 3] + 1 / moments.weight, own / norms**2
             variances[part] *= fits[part, :1] / np.maximum(moments.n - fits[part, 1:2] - self.intercept, 1)
 
-        jobs.each(fit, range(0, len(members), BLOCK), label="Averaging", unit="blocks")
+        turns = (
+            np.flatnonzero(np.diff(members[:, terms.are_wide], axis=0).any(axis=1)) + 1
+        )  # no block moves a wide term
+        edges = np.union1d(turns, [*range(0, len(members), BLOCK), len(members)]).tolist()
+        jobs.each(fit, list(map(slice, edges, edges[1:])), label="Averaging", unit="blocks")
         return Estimates(fits[:, 1], fits[:, 0], slopes, fits[:, :0], fits[:, 2] > 0, variances)
 
     def mixture(self, fits: F, shares: Floats) -> F:

@@ -70,7 +70,7 @@ def _open_within_terms(train: Moments, levels: Levels, coding_free: bool) -> Flo
         if len(term) == 1 and term[0] in levels.indicators:
             if term[0] in doubtful:
                 found.append(np.zeros((lacking[term[0]].sum(), train.p)))
-                found[-1][:, columns] = levels.indicators[term[0]][1:, lacking[term[0]]].T
+                found[-1][:, columns] = levels.indicator_slopes(term[0], lacking[term[0]])
         elif (coding_free or not doubtful.isdisjoint(term)) and train.cholesky is None:
             found.append(_null_directions(train, columns, levels.intercept))
     return np.vstack(found)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -101,3 +103,24 @@ def test_max_size_bounds_the_path_and_the_choice(hitters, options, criterion):
     assert fit.path["model_size"].max() == 3
     assert fit.size <= 3
     assert len(fit.coef_path) == len(fit.path)
+
+
+@pytest.mark.parametrize(("seed", "slopes"), [(0, [0.0]), (1, [1.0] * 8), (2, [0.4] * 45), (3, 0.93 ** np.arange(100))])
+def test_a_wide_forward_walk_ends_early_with_the_choice_of_the_whole_walk(seed, slopes):
+    frame = numeric(seed, 300, 400, rho=0, true=0, noise=0.3)
+    frame["y"] += frame.iloc[:, : len(slopes)].to_numpy() @ slopes
+    fit, whole = select("y ~ .", frame, cv=4), select("y ~ .", frame, cv=4, max_size=400)
+    assert 1.25 * fit.size + 15 < len(fit.path) < len(whole.path)
+    assert fit.terms == whole.terms
+    close(fit.path["cv"], whole.path["cv"][: len(fit.path)])
+
+
+def test_choose_walks_on_when_asked_and_a_criterion_still_gives_what_select_does():
+    frame = numeric(0, 150, 300)
+    fit, whole = select("y ~ .", frame, cv=3), select("y ~ .", frame, cv=3, max_size=300)
+    far = pickle.loads(pickle.dumps(fit)).choose(size=100)
+    assert len(fit.path) < 100
+    assert far.terms == whole.choose(size=100).terms
+    close(far.cv, whole.choose(size=100).cv)
+    assert far.choose("cv").path.equals(fit.path)
+    assert fit.choose(size=5).terms == whole.choose(size=5).terms

@@ -134,3 +134,35 @@ def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):
     ]:
         with pytest.raises(SelectionError, match=r"needs about [\d,.]+ GB of memory, and there are 8.0 GB"):
             call()
+
+
+def test_ctrl_c_does_not_wait_for_a_call_that_cannot_hear_it(ctrl_c):
+    released, ended = threading.Event(), threading.Event()
+
+    def deaf():
+        _thread.interrupt_main()
+        released.wait(60)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt), jobs.job():
+        jobs.interruptibly(deaf)
+    assert not ended.is_set()
+    released.set()
+
+
+def test_idle_threads_help_within_an_item():
+    meeting = threading.Barrier(4, timeout=60)
+    with jobs.job(4):
+        found = jobs.each(lambda i: jobs.each(lambda j: (i, j, meeting.wait())[:2], range(3 - 2 * i)), range(2))
+    assert found == [[(0, 0), (0, 1), (0, 2)], [(1, 0)]]
+
+
+def test_threads_raise_the_error_that_one_would():
+    later = threading.Event()
+
+    def fail(i):
+        later.set() if i else later.wait(60)
+        raise ValueError(f"item {i}")
+
+    with jobs.job(2), pytest.raises(ValueError, match="item 0"):
+        jobs.each(fail, range(2))
