@@ -110,11 +110,11 @@ class Builder:
 
     def build(self, values: dict[str, np.ndarray], places: dict[Term, int], out: Floats) -> None:
         """Write some terms into `out`, each from its place. A factor's values are codes."""
-        for term in [
-            term for term in places if len(term) == 1 and len(self.pieces[term]) > MANY and term[0] in self.dtypes
-        ]:
-            (block,), places = self.blocks(term, places[term]), {x: at for x, at in places.items() if x != term}
-            _look_up(block.contrasts[0], np.maximum(values[term[0]], 0), out[:, block.columns])
+        factors = [term for term in places if len(term) == 1 and term[0] in self.dtypes]
+        for term in (wide := [term for term in factors if len(self.pieces[term]) > MANY]):
+            (own,) = self.blocks(term, places[term])
+            _look_up(own.contrasts[0], np.maximum(values[term[0]], 0), out[:, own.columns])
+        places = {term: place for term, place in places.items() if term not in wide}
         if not places:
             return
         info = self.info if len(places) == len(self.pieces) else self._subset([self.terms[term] for term in places])

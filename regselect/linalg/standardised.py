@@ -79,6 +79,11 @@ class Standardised:
         return gram
 
     @lazy
+    def unscaled_gram(self) -> tuple[Floats, Floats]:
+        """A matrix, and the factors on its first rows and columns that give `gram`. This makes no copy."""
+        return (self.moments.gram, 1 / self.divisor) if self.from_gram else (self.gram, np.ones(self.m))
+
+    @lazy
     def xy(self) -> Floats:
         if self.m < self.moments.p:
             return self.y @ self.X

@@ -61,7 +61,11 @@ class OnComponents(Method):
         size = np.arange(len(coefs))
         path = Path(*scaled.restore(np.arange(scaled.m), coefs), size, size + float(len(scaled.included)), size)
         if not plan.in_fold:
-            whole = np.einsum("ij,ij", scaled.X, scaled.X) if scaled.wide else np.trace(scaled.gram)
+            whole = (
+                np.einsum("ij,ij", scaled.X, scaled.X)
+                if scaled.wide
+                else scaled.unscaled_gram[0].diagonal()[: scaled.m] @ scaled.unscaled_gram[1] ** 2
+            )
             path.details["x_r2"] = np.append(0.0, np.cumsum(parts) / (whole or 1.0))
         return path
 
@@ -110,7 +114,20 @@ class PLS(OnComponents):
             stop = k
             while k == stop < most:
                 jobs.checkpoint()
-                A = scaled.gram if is_gram else scaled.X
+                A, scale = scaled.unscaled_gram if is_gram else (scaled.X, scaled.unit)
                 stop = min(most, k + 1 + SLICE // A.size)
-                k = pls(A, is_gram, scaled.unit, gradient, padded[1:], loadings, sizes, k, stop, least)
+                k = pls(
+                    A,
+                    is_gram,
+                    scale,
+                    np.empty(scaled.m),
+                    scaled.unit,
+                    gradient,
+                    padded[1:],
+                    loadings,
+                    sizes,
+                    k,
+                    stop,
+                    least,
+                )
         return Axes(padded[: k + 1], loadings[:k], sizes[0, :k], sizes[1, :k])

@@ -38,8 +38,10 @@ class Regression:
         self.moments, self.columns, self.first = moments, columns, int(intercept)
         self.raw, weights = None, None
         if isinstance(sample, Rows) and sample.n * len(kept) <= MOST_NUMBERS:
-            self.raw = sample.Z[np.ix_(sample.rows, kept)]
-            Z, constant = self.raw - moments.origin[kept] - moments.offset[kept], np.ones(sample.n)
+            is_whole = np.array_equal(kept, np.arange(moments.p + 1))
+            self.raw = sample.Z[sample.rows] if is_whole else sample.Z[np.ix_(sample.rows, kept)]
+            Z, constant = self.raw - moments.origin[kept], np.ones(sample.n)
+            Z -= moments.offset[kept]
             Z = recode(Z) if recode else Z
             weights = None if sample.weights is None else sample.weights[sample.rows]
         else:

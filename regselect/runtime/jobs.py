@@ -18,6 +18,7 @@ import numpy as np
 from ..arrays import Floats
 from ..errors import check_choice, check_integer
 from . import blas
+from .memory import keep_freed_memory
 from .progress import Bar, clock
 
 T = TypeVar("T")
@@ -89,6 +90,7 @@ def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[Non
     elif isinstance(n_jobs, Integral) and n_jobs < 0:  # as in joblib, -1 is every core and -2 is all but one
         n_jobs = max(1, cores + 1 + n_jobs)
     check_integer("n_jobs", n_jobs, 1)
+    keep_freed_memory()
     current = _local.job = _Job(n_jobs, progress)
     try:
         with blas.single_threaded():

@@ -1,8 +1,10 @@
-"""Refusing a job that cannot fit in memory, before it starts."""
+"""Refusing a job that cannot fit in memory, before it starts; and reusing what folds free."""
 
 import contextlib
+import functools
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from ..errors import SelectionError
@@ -26,3 +28,12 @@ def memory_limit() -> int:
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
     return min(limit for limit in limits if limit > 0)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Free one block of 30 MB, untouched. From then on, glibc keeps smaller ones for reuse.
+
+    Otherwise each fold's arrays go back to the system, and the next pays a page fault for every 4 KB.
+    """
+    np.empty(30 * 2**20, dtype=np.uint8)

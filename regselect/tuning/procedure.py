@@ -71,7 +71,12 @@ def run(
     plan = found_for = _plan(procedure, problem, started)
     if earlier and (choice.terms is not None or method.serves(earlier.path, terms, earlier.plan, plan)):
         found_for, path, validation, heavy = earlier.plan, earlier.path, earlier.validation, True
-    elif folds and _is_worth_sharing(problem, splits) and (grid := method.known_grid(problem, terms, plan)) is not None:
+    elif (
+        folds
+        and splits.kind != "loo"
+        and _is_heavy(problem)
+        and (grid := method.known_grid(problem, terms, plan)) is not None
+    ):
         tasks = fold_tasks(method, problem, terms, replace(plan, penalties=grid), splits, folds)
         (path, heavy), *tested = perform([lambda: search(method, problem, terms, plan), *tasks], problem, True)
         validation = combined(tested, path, splits)
@@ -80,7 +85,7 @@ def run(
     while True:
         if procedure.tuned and validation is None and choice.asked_for(path).any():
             folds = folds or problem.folds(splits)
-            validation = cross_validate(method, problem, terms, plan, path, splits, folds, heavy)
+            validation = cross_validate(method, problem, terms, plan, path, splits, folds, heavy or _is_heavy(problem))
         optimum = replace(choice, rule="min").row(path, plan.criteria, validation)
         if (revised := method.revise(path, optimum, plan)) is None:
             break
@@ -118,10 +123,10 @@ def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> 
     return path, jobs.clock() - began > jobs.THREADED_SECONDS
 
 
-def _is_worth_sharing(problem: Problem, splits: Splits) -> bool:
-    """Whether a path is sure to take long enough for threads. Leave-one-out may need no folds."""
+def _is_heavy(problem: Problem) -> bool:
+    """Whether a fold is sure to take long enough for threads."""
     moments = problem.moments
-    return splits.kind != "loo" and (moments.p >= 200 or (not problem.is_quadratic and moments.n * moments.p > 10**4))
+    return moments.p >= 200 or (not problem.is_quadratic and moments.n * moments.p > 10**4)
 
 
 def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:
