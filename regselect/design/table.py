@@ -134,7 +134,7 @@ class Table:
         if (key := ("sound", wanted.tobytes())) not in self.memo:
             if self.n > self.head_rows:
                 squares = np.concatenate(
-                    jobs.each(self._squares, np.array_split(wanted, 1 + min(self.n * len(wanted) // 2**19, 32)))
+                    jobs.each(self._squares, np.array_split(wanted, 1 + min(self.n * len(wanted) // 2**21, 32)))
                 )
             else:
                 squares = np.einsum("ij,ij->i", block, block)
@@ -164,4 +164,4 @@ class Table:
                 gather(tile, kept[first:last] - start, targets[left : left + TILE], out[first:last])
 
             places = list(itertools.product(range(0, self.n, STEP), range(0, len(positions), TILE)))
-            jobs.each(copy, places, threaded=out.size > 2**18)
+            jobs.each(copy, places, threaded=out.size > 2**21)
