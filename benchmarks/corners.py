@@ -102,7 +102,7 @@ def warm_up():
     """Compile, or load, every kernel."""
     for method in (*RELEASED, "best"):
         select(many_levels(0, 5, 200), method)
-    select(many_levels(0, 160, 5000))
+    select(many_levels(0, 260, 5000))
     select(sparse(0, 30, 60), "lasso")
     select(sparse(0, 300, 56, true=0), "best", **EVERY_SIZE)
 

@@ -61,7 +61,8 @@ def select(
     include : str or list of str
         Terms that are in every model, are never penalised, and are not compressed into components.
     max_size : int, optional
-        The most columns (or components) that a model may have, not counting the intercept.
+        The most columns (or components) that a model may have, not counting the intercept. Without it, forward
+        selection by cross-validation on wide data ends its path well past the optimum.
     weights : str or array, optional
         A column name, or a weight for each row, as in weighted least squares.
     groups : str or array, optional

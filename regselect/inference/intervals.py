@@ -99,14 +99,10 @@ def _split(result: Result) -> tuple[Problem, Ints]:
     purpose = 'inference(how="split")'
     rows, choice = result.rows(purpose), result.procedure.choice
     first, second = rows.halves(result.procedure.seed, 2)
-    # The model must leave the second half degrees of freedom to test with.
-    most = min(max(len(second) - 3, 0), len(second) if choice.max_size is None else choice.max_size)
-    procedure = (
-        result.procedure if result.method.dense else replace(result.procedure, choice=replace(choice, max_size=most))
-    )
-    return result.problem(purpose).on(rows.take(second)), rerun_on(result, procedure, first, purpose).columns(
-        result.terms
-    )
+    outcome, spare = rerun_on(result, result.procedure, first, purpose), max(len(second) - 3, 0)
+    if outcome.path.size[outcome.row] > spare and not result.method.dense:  # it must leave degrees of freedom to test
+        outcome = rerun_on(result, replace(result.procedure, choice=replace(choice, max_size=spare)), first, purpose)
+    return result.problem(purpose).on(rows.take(second)), outcome.columns(result.terms)
 
 
 def _table(

@@ -40,12 +40,12 @@ class _Paths:
         return self.penalty.threshold(self.xy(t))
 
     def solve(self, t: float, alphas: Floats, out: Floats) -> bool:
-        """Say whether the kernel could."""
-        s, l1 = self.state, alphas / self.here.y_scale
+        """Fill `out` at alphas[1:], and say whether the kernel could."""
+        s = self.state
         s.c[:] = s.gradient[:] = self.xy(t)
         s.b[:] = s.drift[:] = s.size[0] = 0
         np.multiply(self.here.unit, TOLERANCE * (1 + abs(t) * self.growth), out=s.tolerance)
-        return active_set(s, np.concatenate([l1[:1], l1]), 0 * l1, out, out[:0]) == len(out)
+        return active_set(s, alphas / self.here.y_scale, np.zeros(len(out)), out, out[:0]) == len(out)
 
     def errors_root(self, train: Moments, test: Moments, terms: Terms, direction: Floats) -> Floats:
         """R such that the mean squared error on the test rows is |R [b, t, 1]|^2."""
@@ -94,22 +94,23 @@ class LassoLine:
     def chooses_alike(self, t: float) -> bool | None:
         """None where only the whole selection can tell, as where it would extend its grid."""
         alphas = self.alphas if self.is_fixed else self.alphas * (self.whole.threshold(t) / self.top)
-        coefs = np.empty((1 + len(self.folds), len(alphas), len(self.active)))
-        if not self.whole.solve(t, alphas, coefs[0]):
+        coefs, steps = np.empty((1 + len(self.folds), len(alphas), len(self.active))), np.append(alphas[0], alphas)
+        if not self.whole.solve(t, steps, coefs[0]):
             return None
         is_alike = ((coefs[0] != 0) == self.active).all(axis=1)
         if not is_alike.any() and (self.is_fixed or self._least_alpha(t) >= alphas[-1]):
             return False  # whatever the folds say
-        if not all(fold.solve(t, alphas, out) for fold, out in zip(self.folds, coefs[1:])):
+        if not all(fold.solve(t, steps, out) for fold, out in zip(self.folds, coefs[1:])):
             return None
         residuals = coefs[1:] @ self.roots[:, :-2]
         residuals += t * self.roots[:, -2:-1] + self.roots[:, -1:]
         errors = Validation(*over_folds(np.einsum("fij,fij->fi", residuals, residuals), self.weights, self.splits))
         size, places = np.count_nonzero(coefs[0], axis=1) + len(self.whole.here.included), np.arange(len(alphas))
         path = Path(places[:0], coefs[0], size, size * 1.0, places, errors.mean)
-        if not self.is_fixed and self.lowest.row(path, self.criteria, errors) == places[-1]:
+        row = self.lowest.row(path, self.criteria, errors)
+        if not self.is_fixed and row == places[-1]:
             return None
-        row = self.choice.row(path, self.criteria, errors)
+        row = row if self.choice == self.lowest else self.choice.row(path, self.criteria, errors)
         return row is not None and bool(is_alike[row])
 
     def _least_alpha(self, t: float) -> float:

@@ -18,6 +18,8 @@ def _log_f_tail(F: Floats, q: int, df: float) -> Floats:
     a, b, ratio = df / 2, q / 2, q * F / df
     with np.errstate(divide="ignore", invalid="ignore"):
         tail = np.log(fdtrc(q, df, F))
+        if (tail > -650).all():
+            return tail
         far = b * np.log(ratio) - (a + b) * np.log1p(ratio) - math.log(a) - betaln(a, b)
         far -= np.log1p(-(a + b) / (a + 1) / (1 + ratio))
     return np.where(tail > -650, tail, far)
@@ -50,7 +52,7 @@ def _log_total(large: Floats, small: Floats) -> float:
 def _log_mass(intervals: Floats, df: float) -> float:
     low, high = intervals[intervals[:, 0] < intervals[:, 1]].T
     mirrored = low > 0  # the upper tail has its digits in the lower tail of the mirror image
-    return _log_total(_log_below(np.where(mirrored, -low, high), df), _log_below(np.where(mirrored, -high, low), df))
+    return _log_total(*_log_below(np.where(mirrored, [-low, -high], [high, low]), df))
 
 
 def log_odds(mean: float, region: Floats, df: float) -> float:

@@ -26,12 +26,14 @@ class Descent(NamedTuple):
 def _sweep(s: Descent, l1: float) -> None:
     m, x, moves = len(s.c), s.points[0], s.points[MEMORY + 2]
     for g in range(len(s.penalty.weight)):
-        first, stop, norm = s.penalty.starts[g], s.penalty.starts[g + 1], 0.0
+        first, stop, norm, is_out = s.penalty.starts[g], s.penalty.starts[g + 1], 0.0, True
         for j in range(first, stop):
             moves[j] = x[m + j] + s.curvature[g] * x[j]
             norm += moves[j] * moves[j]
-        norm = math.sqrt(norm)
-        shrink = (1.0 - l1 * s.penalty.weight[g] / norm) / s.curvature[g] if norm > l1 * s.penalty.weight[g] else 0.0
+            is_out &= x[j] == 0.0
+        norm, pull = math.sqrt(norm), l1 * s.penalty.weight[g]
+        margin = 0.5 * s.tolerance[first] * is_out  # so that rounding does not let in the copy of an earlier group
+        shrink = (1.0 - pull / norm) / s.curvature[g] if norm > pull + margin else 0.0
         for j in range(first, stop):
             target = shrink * moves[j]
             if target != x[j]:

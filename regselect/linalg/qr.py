@@ -1,7 +1,6 @@
 """Least squares on any set of terms, with aliased columns recognised: the stepwise kernel's Python face."""
 
 import copy
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from ..runtime import jobs
 from . import panels
 from .moments import TRUSTED_CONDITION, Moments
 from .terms import Terms
-from .tiles import cholesky, cross, product, spans
+from .tiles import product, spans
 
 SLICE = 2e7  # multiplications between looks at Ctrl-C
 MANY = 30  # included columns, whose factorisation is worth sharing
@@ -240,38 +239,3 @@ class Residuals:
     def error(self) -> Floats:
         """The norm up to which a residual is rounding error."""
         return np.sqrt(self.noise**2 + np.einsum("ij,ij->i", self.inherited, self.inherited))
-
-
-def in_turn(moments: Moments, intercept: bool) -> SubsetQR:
-    """The full model, with its columns entered one by one."""
-    p = moments.p
-    singles = Terms([""] * p, np.arange(p + 1), np.empty((0, 2), dtype=np.int64), np.zeros(p, dtype=bool), intercept)
-    return SubsetQR(moments, singles).add(np.ones(p, dtype=bool))
-
-
-def full_model(moments: Moments, intercept: bool) -> tuple[int, float]:
-    """The rank of X, and the noise variance that the full model estimates (nan if it is saturated)."""
-    moments.memo["full"] = moments.memo.get("full") or _full_model(moments, intercept)
-    return moments.memo["full"]
-
-
-def _full_model(moments: Moments, intercept: bool) -> tuple[int, float]:
-    most = moments.n - intercept
-    if moments.cholesky is not None:
-        rank, rss = moments.p, float(moments.cholesky[-1, -1] ** 2)
-    elif moments.p >= most and _saturates(moments, most):
-        return most, math.nan
-    else:
-        qr = in_turn(moments, intercept)
-        rank, rss = qr.rank, qr.rss
-    return rank, max(rss, moments.floor) / (most - rank) if rank < most else math.nan
-
-
-def _saturates(moments: Moments, most: int) -> bool:
-    """A quick proof that a few of many columns span all the rows already."""
-    columns = np.arange(0, moments.p, max(1, moments.p // (2 * most + 2)))
-    X = moments.root[:, columns] / moments.norms[columns]
-    inner = cross(X.T)
-    inner += len(columns) / len(X) ** 2 * (most < len(X))  # centred rows lack the constant, or its weighted form
-    inner.flat[:: len(X) + 1] -= 1e-12 * len(columns)
-    return cholesky(inner) is not None

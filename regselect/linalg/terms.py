@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Bools, Ints, lazy
 from .levels import Levels
 
-WIDE = 150  # columns
+WIDE = 250  # columns
 
 
 def owners(starts: Ints, columns: Any) -> Any:

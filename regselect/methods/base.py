@@ -109,8 +109,11 @@ class Method(ABC):
         """Whether a path that was found for an `earlier` plan, on the same rows, is as good as a new search."""
         return (earlier.criterion, earlier.size, earlier.tuned) == (plan.criterion, plan.size, plan.tuned)
 
-    def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
-        """A plan to search again by, given the best row (None if no row is the one asked for)."""
+    def revise(self, path: Path, row: int | None, plan: SearchPlan, is_flat: bool = False) -> SearchPlan | None:
+        """A plan to search again by, given the best row (None if no row is the one asked for).
+
+        `is_flat` says that the last row's CV error is not clearly above that row's.
+        """
         return None
 
     def leave_one_out(self, problem: Problem, terms: Terms, plan: SearchPlan) -> tuple[Floats, Floats] | None:

@@ -87,7 +87,8 @@ def run(
             folds = folds or problem.folds(splits)
             validation = cross_validate(method, problem, terms, plan, path, splits, folds, heavy or _is_heavy(problem))
         optimum = replace(choice, rule="min").row(path, plan.criteria, validation)
-        if (revised := method.revise(path, optimum, plan)) is None:
+        is_flat = validation is not None and optimum is not None and validation.is_close(-1, optimum)
+        if (revised := method.revise(path, optimum, plan, is_flat)) is None:
             break
         plan = found_for = revised
         (path, heavy), validation = search(method, problem, terms, plan), None

@@ -28,6 +28,10 @@ class Validation:
     closed_form: bool = False
     cut_short: int = 0  # the folds whose searches were
 
+    def is_close(self, row: int, best: int) -> bool:
+        """Whether a row's error is within three standard errors of the best's."""
+        return bool(self.mean[row] < self.mean[best] + 3 * self.error[best])
+
 
 class Tested(NamedTuple):
     """A fold's errors, at each position that its own path has."""

@@ -157,3 +157,9 @@ def test_large_folds_have_the_errors_of_scikit_learn(method, n, p):
         )
         errors.append(np.mean((model.fit(Z[train], y[train]).predict(Z[~train]) - y[~train]) ** 2))
     close(fit.cv, np.mean(errors), 1e-9 if method == "ridge" else 1e-5)
+
+
+def test_a_large_fold_that_fits_almost_exactly_is_solved_tightly():
+    frame = numeric(n=5000, p=42, rho=0.9999, noise=1e-4).assign(g=np.resize(list("abc"), 5000))
+    fit = select("y ~ .", frame, "group_lasso", cv=3)
+    close(fit.path["cv"], select("y ~ .", frame, "group_lasso", cv=3, penalty=fit.path["penalty"]).path["cv"], 1e-4)

@@ -182,3 +182,10 @@ def test_group_lasso_is_optimal_on_wide_and_nearly_collinear_columns(seed):
                 close(pull, penalty * own / np.linalg.norm(own), 0, 1e-8)
             else:
                 assert np.linalg.norm(pull) <= penalty + 1e-8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_group_lasso_leaves_out_a_factor_that_renames_the_one_before(seed):
+    frame = mixed(seed)
+    frame["copy"] = frame["g"].map({"a": "z", "b": "x", "c": "y"})
+    assert not select("y ~ x0 + g + copy + x1", frame, "group_lasso").coef_path.filter(like="copy").to_numpy().any()

@@ -1,10 +1,12 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 from regselect import SelectionError, select
+from regselect.methods.subset import horizon
 
 from ..helpers import close, hierarchical, mixed, numeric, reference, tangled
 
@@ -124,3 +126,12 @@ def test_choose_walks_on_when_asked_and_a_criterion_still_gives_what_select_does
     close(far.cv, whole.choose(size=100).cv)
     assert far.choose("cv").path.equals(fit.path)
     assert fit.choose(size=5).terms == whole.choose(size=5).terms
+
+
+def test_a_wide_walk_waits_for_a_factor_that_lucky_noise_comes_before(monkeypatch):
+    frame, codes = numeric(1, 1000, 450, rho=0, true=0), np.arange(1000) % 100
+    frame["g"] = pd.Categorical(codes)
+    frame["y"] += 0.5 * np.random.default_rng(0).standard_normal(100)[codes]
+    assert "+ g" in select("y ~ .", frame).path["action"].tolist()
+    monkeypatch.setattr(horizon, "BROAD", 1000)
+    assert "+ g" not in select("y ~ .", frame).path["action"].tolist()

@@ -122,10 +122,13 @@ class Penalised(Method):
         """Whether a problem is solved to the last digits however large it is."""
         return self.penalty is not None
 
-    def tolerance(self, plan: SearchPlan) -> float:
-        """That of least squares."""
-        is_large = plan.n * plan.criteria.p > LARGE
-        return FOLD_TOLERANCE if plan.in_fold and is_large and not self.is_tight(plan) else TOLERANCE
+    def tolerance(self, plan: SearchPlan, l1: Floats) -> float:
+        """That of least squares. A large fold's is a share of the noise, or on wide data, of its last penalty."""
+        criteria = plan.criteria
+        if not plan.in_fold or plan.n * criteria.p <= LARGE or self.is_tight(plan):
+            return TOLERANCE
+        noise = criteria.sigma2 * criteria.n / (criteria.tss or np.inf)
+        return float(np.clip(FOLD_TOLERANCE * noise if noise >= 0 else 1e-4 * l1[-1], TOLERANCE, FOLD_TOLERANCE))
 
     def factors(self, terms: Terms) -> Floats:
         """Of each term's penalty."""
@@ -200,7 +203,7 @@ class Penalised(Method):
             model = confirm_squares(problem, scaled, penalty, fit, l1[0], l2[0], is_ridge=not l1_ratio)
         return replace(model, slopes=self._within_bounds(terms, model.columns, model.slopes))
 
-    def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
+    def revise(self, path: Path, row: int | None, plan: SearchPlan, is_flat: bool = False) -> SearchPlan | None:
         grid = self._better_grid(path, row, plan)
         return None if grid is None else replace(plan, penalties=grid)
 

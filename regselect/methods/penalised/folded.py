@@ -62,7 +62,7 @@ class Folded(Sparse):
             above = np.append(np.inf, l1)[np.searchsorted(-l1, -rungs)]
             below = np.append(l1, np.inf)[np.searchsorted(-l1, -rungs)]
             steps = np.unique(np.append(l1, rungs[(below < above * ratio**2) & (below < rungs)]))[::-1]
-            found = solve(scaled, penalty, steps, 0 * steps, tolerance=self.tolerance(plan))
+            found = solve(scaled, penalty, steps, 0 * steps, tolerance=self.tolerance(plan, steps))
             return sparse_path(scaled, found.take(np.searchsorted(-steps, -l1)))
         solution = _by_rungs(scaled, penalty, rungs, l1)
         return sparse_path(scaled, solution, degrees_of_freedom(scaled, penalty, solution, 0 * l1))

@@ -149,8 +149,7 @@ class GroupLasso(Penalised):
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
         inner = scaled.combined(whitened.mixing.forwards) if isinstance(scaled, Reweighted) else whitened
-        solution = solve(
-            inner, whitened.penalty, alphas / scaled.y_scale, np.zeros(len(alphas)), tolerance=self.tolerance(plan)
-        )
+        l1 = alphas / scaled.y_scale
+        solution = solve(inner, whitened.penalty, l1, np.zeros(len(l1)), tolerance=self.tolerance(plan, l1))
         used, coefs = whitened.mixing.backwards(solution.used, solution.coefs.T)
         return sparse_path(scaled, Solution(used, coefs.T, solution.base))

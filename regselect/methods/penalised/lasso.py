@@ -79,7 +79,7 @@ class ElasticNet(Sparse):
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         penalty, splits = self.penalty_on(scaled, terms), [split_penalty(alphas, x, scaled) for x in self.l1_ratio]
         solutions, l2 = (
-            [solve(scaled, penalty, *split, tolerance=self.tolerance(plan)) for split in splits],
+            [solve(scaled, penalty, *split, tolerance=self.tolerance(plan, split[0])) for split in splits],
             np.column_stack([x[1] for x in splits]).ravel(),
         )
         solution = solutions[0]

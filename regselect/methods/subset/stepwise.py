@@ -1,6 +1,5 @@
 """Forward, backward and hybrid selection."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -15,11 +14,9 @@ from ...runtime import jobs
 from ..base import SearchPlan, register
 from ..path import Path
 from .base import Subset, largest_size, subset_path
+from .horizon import far_enough, may_end_early, next_horizon
 
 P_ENTER, P_REMOVE = 0.05, 0.10
-LONG = 100  # rows and columns, beyond which a forward walk on wide data need not go to its end
-
-Block = tuple[Floats, Floats]  # of `Stepper.walk`
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,8 @@ class Stepwise(Subset):
             # moves are judged by their gain for each column, which puts the good small models on the path.
             ranking = plan.criteria.ranking(plan.criterion, np.arange(min(moments.p, moments.n) + 2.0))
             by_column = plan.criterion == "cv"
-            blocks = self._far_enough(model.walk(*ranking, largest, by_column), terms, plan)
+            walk = model.walk(*ranking, largest, by_column)
+            blocks = far_enough(walk, problem, terms, plan) if self.moves == ADD and may_end_early(plan) else list(walk)
             if by_column and self.from_full and self.moves != DROP:  # go on down to the small ones
                 blocks[-1] = blocks[-1][0][:-1], blocks[-1][1][:-1]
                 model.allow(DROP)
@@ -106,9 +104,6 @@ class Stepwise(Subset):
         return subset_path(
             terms, members, coefs, log[:, 0], log[:, 1], position, nuisance=log[:, 3:], stops=stops, details=details
         )
-
-    def _far_enough(self, walk: Iterator[Block], terms: Terms, plan: SearchPlan) -> list[Block]:
-        return list(walk)
 
     def _walk_by_tests(self, model: Stepper, criteria: Criteria, largest: int) -> tuple[Floats, Floats, Floats]:
         enter, remove = self.limits if self.moves == ADD | DROP else (np.inf, -np.inf)
@@ -146,51 +141,17 @@ class Forward(Stepwise):
     name, title, moves = "forward", "Forward selection", ADD
     p_enter: float | None = None
 
-    def _may_end_early(self, plan: SearchPlan) -> bool:
-        n, p = plan.n, plan.criteria.p
-        return plan.tuned and plan.criterion == "cv" and plan.max_size is None and 2 * p > n and min(n, p) > LONG
-
-    def _far_enough(self, walk: Iterator[Block], terms: Terms, plan: SearchPlan) -> list[Block]:
-        """On wide data, most of the path only fits noise. It is walked well past EBIC's choice, as a first guess.
-
-        A fold goes as far as all the rows did.
-        """
-        if not self._may_end_early(plan):
-            return list(walk)
-        blocks, position, best, least = list[Block](), 0, 0, np.inf
-        for log, coefs in walk:
-            scores = plan.criteria.scores("ebic", log[:, 0], log[:, 1])
-            for row, (_, size, term, *_) in enumerate(log.tolist()):
-                best, least = (position, scores[row]) if scores[row] < least else (best, least)
-                is_past = plan.in_fold or (position >= _well_past(best) + 15 and size >= (plan.size or 0))
-                if is_past and position >= (plan.horizon or 0):
-                    return [*blocks, (log[: row + 1], coefs[: row + 1])]
-                position += terms.widths[int(term)]
-            blocks.append((log, coefs))
-        return blocks
-
-    def revise(self, path: Path, row: int | None, plan: SearchPlan) -> SearchPlan | None:
-        """Walk twice as far, while the lowest CV error is near the end."""
-        end = int(path.position[-1])
-        if row is None or plan.size is not None or not self._may_end_early(plan) or end < (plan.horizon or 0):
+    def revise(self, path: Path, row: int | None, plan: SearchPlan, is_flat: bool = False) -> SearchPlan | None:
+        if row is None or plan.size is not None or not may_end_early(plan):
             return None
-        is_whole = path.size[-1] >= min(plan.rank or 0, plan.n - plan.criteria.intercept - 1)
-        return (
-            None
-            if is_whole or end >= _well_past(path.position[row])
-            else replace(plan, horizon=max(2 * end, LONG // 2))
-        )
+        horizon = next_horizon(path, row, plan, is_flat)
+        return None if horizon is None else replace(plan, horizon=horizon)
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
-        if not self._may_end_early(earlier) and not self._may_end_early(plan):
+        if not may_end_early(earlier) and not may_end_early(plan):
             return super().serves(path, terms, earlier, plan)
-        return earlier.criterion == plan.criterion and (
-            earlier.size is None if plan.size is None else plan.size <= path.size[-1]
-        )
-
-
-def _well_past(position: int) -> float:
-    return 1.25 * position + 15
+        is_long_enough = earlier.size is None if plan.size is None else plan.size <= path.size[-1]
+        return earlier.criterion == plan.criterion and bool(is_long_enough)
 
 
 @register
