@@ -7,6 +7,7 @@ from scipy import optimize, stats
 
 from regselect import SelectionError, SelectionWarning, select
 from regselect.inference import conditional, truncated
+from regselect.linalg import Standardised
 
 from .helpers import close, mixed, numeric, reference
 
@@ -207,6 +208,8 @@ def test_methods_that_keep_every_term_say_so():
         {"method": "lasso", "max_size": 3, "standardize": False},
         {"method": "relaxed_lasso"},
         {"method": "forward"},
+        {"method": "group_lasso", "include": "x2", "penalty": [1, 0.3, 0.1, 0.03]},
+        {"method": "adaptive_lasso", "penalty": [1, 0.1, 0.01, 0.001]},
     ],
 )
 def test_shortcuts_along_the_line_find_the_regions_of_whole_reruns(options, monkeypatch):
@@ -216,4 +219,5 @@ def test_shortcuts_along_the_line_find_the_regions_of_whole_reruns(options, monk
     quick = fit.inference(terms=fit.terms[-2:])
     monkeypatch.setattr(conditional.LassoLine, "serves", lambda *arguments: False)
     monkeypatch.setattr(conditional, "may_choose", lambda *arguments: True)
+    monkeypatch.setattr(Standardised, "of_gram_alone", lambda self, name, make: make())
     close(quick, fit.inference(terms=fit.terms[-2:]), 1e-3)

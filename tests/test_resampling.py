@@ -27,6 +27,7 @@ def test_a_half_sample_is_a_whole_new_selection(hitters):
 def test_compare_equals_a_loop_of_selections_on_the_training_rows():
     frame = mixed().assign(fold=np.arange(90) % 3, w=np.tile([1.0, 2.0], 45))
     entries = {"forward": {}, "sparse": {"method": "lasso", "rule": "1se"}, "pls": {}}
+    entries |= {f"net by {x}": {"method": "elastic_net", "l1_ratio": 0.05, "criterion": x} for x in ("cv", "aic")}
     result = compare("y ~ .", frame, entries, cv="fold", weights="w")
     errors = {}
     for label, options in {
@@ -52,7 +53,7 @@ def test_compare_equals_a_loop_of_selections_on_the_training_rows():
         close(row[["mse", "se", "diff", "diff_se"]], expected, 1e-7, 1e-12)
     assert result.best == result.table["mse"].idxmin()
     same_fit(result.fits["pls"], select("y ~ .", frame, "pls", cv="fold", weights="w"))
-    assert len(result.plot().get_yticklabels()) == 5
+    assert len(result.plot().get_yticklabels()) == 7
 
 
 def test_on_wide_noise_nothing_clearly_beats_the_mean_and_failures_are_listed():

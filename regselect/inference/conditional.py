@@ -7,6 +7,7 @@ the same model is chosen. That region is found by rerunning the whole selection 
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -74,23 +75,26 @@ class Line:
             return False
         return np.array_equal(outcome.columns(self.terms), self.chosen)
 
-    def rerun(self) -> None:
-        """Do the work of one point on a line."""
-        self._chooses_alike(_Moved(self.problem.sample, self.pairs, np.zeros(self.problem.moments.p)))
-
-    def region(self, direction: Floats, zero: float, lowest: float = -math.inf) -> Floats:
-        """In units of `direction`, a row of slopes, from the estimate. `zero` is where the null value lies."""
+    def _along(self, direction: Floats) -> Callable[[float], bool]:
+        """Whether the choice is the same at each distance."""
         lasso = LassoLine(self.result, self.pairs, direction) if LassoLine.serves(self.result, self.pairs) else None
 
-        def inside(distance: float) -> bool:
+        def is_alike(distance: float) -> bool:
             jobs.checkpoint()
-            if distance < lowest:
-                return False
             if lasso is not None and (known := lasso.chooses_alike(distance)) is not None:
                 return known
             return self._chooses_alike(_Moved(self.problem.sample, self.pairs, distance * direction))
 
-        return _region(inside, zero, FOLDS_PRECISION if self.pairs else PRECISION)
+        return is_alike
+
+    def probe(self) -> Callable[[], bool]:
+        """The work of one point on a line."""
+        return partial(self._along(np.zeros(self.problem.moments.p)), 0.0)
+
+    def region(self, direction: Floats, zero: float, lowest: float = -math.inf) -> Floats:
+        """In units of `direction`, a row of slopes, from the estimate. `zero` is where the null value lies."""
+        is_alike = self._along(direction)
+        return _region(lambda x: x >= lowest and is_alike(x), zero, FOLDS_PRECISION if self.pairs else PRECISION)
 
 
 def _region(inside: Callable[[float], bool], zero: float, precision: float) -> Floats:

@@ -127,7 +127,7 @@ def _table(
         tester = _one_slope if i < len(singles) else _joint
         return tester(model.slopes[sets[i]], contrasts[i], line, level)
 
-    with jobs.alone_if_light(line.rerun) if line else contextlib.nullcontext():
+    with jobs.paced_by(line.probe()) if line else contextlib.nullcontext():
         results = jobs.each(test, range(len(sets)), threaded=line is not None, label="Inference", unit="tests")
     table = np.column_stack([model.slopes, np.full((len(model.slopes), 5), np.nan)])
     for held, values in zip(sets, results):

@@ -43,7 +43,7 @@ class _Paths:
         """Fill `out` at alphas[1:], and say whether the kernel could."""
         s = self.state
         s.c[:] = s.gradient[:] = self.xy(t)
-        s.b[:] = s.drift[:] = s.size[0] = 0
+        s.b[:] = s.drift[:] = s.motion[:] = s.size[0] = 0
         np.multiply(self.here.unit, TOLERANCE * (1 + abs(t) * self.growth), out=s.tolerance)
         return active_set(s, alphas / self.here.y_scale, np.zeros(len(out)), out, out[:0]) == len(out)
 

@@ -25,6 +25,7 @@ class ActiveSet(NamedTuple):
     b: Floats
     gradient: Floats
     drift: Floats  # the gradient's change per unit of penalty, over the last step
+    motion: Floats  # the same of b
     sign: Floats  # 0 for the inactive
     U: Floats  # upper Cholesky factor of the active block of G + ridge diag(shrink)
     ridge: Floats  # the l2 penalty when U was made, and the rounds that U has served since it went stale
@@ -159,12 +160,16 @@ def _pull(s: ActiveSet, j: int, l1: float, l2: float) -> float:
 
 
 @helper
-def _settle(s: ActiveSet, l1: float, l2: float) -> None:
-    """Minimise over the active columns with their signs held, dropping any that reaches zero or a bound on the way."""
+def _settle(s: ActiveSet, l1: float, l2: float, ahead: float) -> None:
+    """Minimise over the active columns with their signs held, dropping any that reaches zero or a bound on the way.
+
+    A stale U adds a ridge about some point, which does least harm where b is heading.
+    """
     step, excess, start = s.batch[0], s.scratch[1], s.scratch[2]
     for i in range(s.size[0]):
         j = s.active[i]
-        start[j], excess[i] = s.b[j], s.gradient[j] - _pull(s, j, l1, l2)
+        start[j] = s.b[j] + ahead * s.motion[j]
+        excess[i] = s.gradient[j] - _pull(s, j, l1, l2) + (s.ridge[0] - l2) * s.penalty.shrink[j] * ahead * s.motion[j]
     blocked = 0
     while blocked >= 0:
         k = s.size[0]
@@ -288,8 +293,8 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
         penalty, before = l1[row + 1], s.scratch[0]
         ahead = penalty - l1[row]
         for j in range(m):
-            before[j] = s.gradient[j]
-        optimal, rounds = False, 0
+            before[j], out[row, j] = s.gradient[j], s.b[j]
+        optimal, rounds, rate = False, 0, 1.0 / ahead if ahead else 0.0
         while not optimal:
             if rounds > 100 + 2 * m:
                 return row
@@ -300,14 +305,14 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
                     refactor(s, soon if soon > 0.8 * l2[row] and s.size[0] > 100 else l2[row])
             if s.penalty.reach == math.inf:
                 _admit(s, penalty, l2[row], 0.0 if rounds else ahead)
-                _settle(s, penalty, l2[row])
+                _settle(s, penalty, l2[row], 0.0 if rounds else ahead)
             else:  # a column that came in too soon might stay, so those already active move first
                 _settle_folded(s, penalty, 1e-3 if not rounds or _admit(s, penalty, 0.0, 0.0) else 0.0)
             optimal, rounds = True, rounds + 1
             for j in range(m):
                 optimal &= column_miss(s.penalty, j, s.b[j], s.gradient[j], penalty, l2[row]) <= s.tolerance[j]
         for j in range(m):
-            s.drift[j] = (s.gradient[j] - before[j]) / ahead if ahead else 0.0
+            s.drift[j], s.motion[j] = (s.gradient[j] - before[j]) * rate, (s.b[j] - out[row, j]) * rate
             out[row, j] = s.b[j]
         if len(unshrunk):
             step = s.batch[0]

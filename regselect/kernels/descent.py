@@ -42,13 +42,17 @@ def _sweep(s: Descent, l1: float) -> None:
 
 
 @helper
-def _assess(s: Descent, x: Floats, l1: float) -> tuple[float, bool]:
-    """The objective at x, and whether x meets the optimality conditions."""
-    m, optimal = len(s.c), True
-    objective = value(s.penalty, x, l1, 0.0) - 0.5 * (dot(x, 0, s.c, 0, m) + dot(x, 0, x, m, m))
-    for g in range(len(s.curvature)):
-        optimal &= miss(s.penalty, g, x, x[m:], l1, 0.0) <= s.tolerance[s.penalty.starts[g]]
-    return objective, optimal
+def _objective(s: Descent, x: Floats, l1: float) -> float:
+    m = len(s.c)
+    return value(s.penalty, x, l1, 0.0) - 0.5 * (dot(x, 0, s.c, 0, m) + dot(x, 0, x, m, m))
+
+
+@helper
+def _is_optimal(s: Descent, x: Floats, l1: float) -> bool:
+    gradient, g = x[len(s.c) :], 0
+    while g < len(s.curvature) and miss(s.penalty, g, x, gradient, l1, 0.0) <= s.tolerance[s.penalty.starts[g]]:
+        g += 1
+    return g == len(s.curvature)
 
 
 @helper
@@ -89,8 +93,8 @@ def _extrapolate(s: Descent) -> None:
 def _try(s: Descent, l1: float) -> None:
     """Move to the point in the first scratch row, if it is better."""
     trial = s.points[MEMORY + 1]
-    now = _assess(s, s.points[0], l1)[0]
-    if _assess(s, trial, l1)[0] <= now + 1e-15 * abs(now):
+    now = _objective(s, s.points[0], l1)
+    if _objective(s, trial, l1) <= now + 1e-15 * abs(now):
         for j in range(len(trial)):
             s.points[0, j] = trial[j]
 
@@ -117,7 +121,7 @@ def descend(s: Descent, l1: Floats, out: Floats) -> int:
                 P[1 + sweeps % MEMORY, j] = P[0, j]
             _sweep(s, l1[row])
             sweeps += 1
-            optimal = _assess(s, P[0], l1[row])[1]
+            optimal = _is_optimal(s, P[0], l1[row])
         for j in range(2 * m):
             E[2, j], E[1, j], E[0, j] = E[1, j], E[0, j], P[0, j]
         for j in range(m):

@@ -22,6 +22,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _HELPER_OPTIONS = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+HANDOVER_SECONDS = 3e-5  # what it costs to pass the interpreter lock to another thread, and get it back
+
+
+class _Unlocked:
+    seconds = 0.0
+
+
+def unlocked_seconds() -> float:
+    """Roughly, the time so far in kernels that another thread could have spent in Python."""
+    return _Unlocked.seconds
 
 
 class _Cache(caching.FunctionCache):
@@ -50,7 +60,10 @@ def kernel(function: F) -> F:
 
     @functools.wraps(function)
     def entry(*arguments: Any) -> Any:
-        return compiled(*arguments)
+        began = time.perf_counter()
+        result = compiled(*arguments)
+        _Unlocked.seconds += max(time.perf_counter() - began - HANDOVER_SECONDS, 0.0)
+        return result
 
     overload(entry, jit_options=_HELPER_OPTIONS, strict=False)(lambda *arguments: function)
     return cast(F, entry)

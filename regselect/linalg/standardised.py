@@ -2,7 +2,10 @@
 
 import math
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -14,6 +17,12 @@ from .qr import SubsetQR
 from .terms import Terms
 from .tiles import cross, product
 
+T = TypeVar("T")
+
+
+def _key(terms: Terms, standardize: bool, stretch: Floats | None) -> tuple[bytes, bool, bytes | None]:
+    return terms.forced.tobytes(), standardize, None if stretch is None else stretch.tobytes()
+
 
 class Standardised:
     """X and y with the intercept and the included terms projected out, and X'X a covariance matrix.
@@ -24,7 +33,7 @@ class Standardised:
 
     def __init__(self, moments: Moments, terms: Terms, standardize: bool, stretch: Floats | None = None) -> None:
         self.moments = weakref.proxy(moments)  # the moments' memo holds this object
-        self.wide = moments.wide
+        self.key, self.wide = _key(terms, standardize, stretch), moments.wide
         self.free = terms.columns(~terms.forced)
         self.m = len(self.free)
         norms, root_weight = moments.norms, math.sqrt(moments.weight)
@@ -49,10 +58,18 @@ class Standardised:
 
     @staticmethod
     def of(moments: Moments, terms: Terms, standardize: bool, stretch: Floats | None = None) -> "Standardised":
-        key = (terms.forced.tobytes(), standardize, None if stretch is None else stretch.tobytes())
-        if key not in moments.memo:
+        if (key := _key(terms, standardize, stretch)) not in moments.memo:
             moments.memo[key] = Standardised(moments, terms, standardize, stretch)
         return moments.memo[key]
+
+    def of_gram_alone(self, name: object, make: Callable[[], T]) -> T:
+        """What `make` gives from X'X. Inference reruns a selection on many responses, which all share it."""
+        if "shifted" not in self.moments.memo:
+            return make()
+        shared = self.moments.memo["shifted"][0].memo
+        if (self.key, name) not in shared:
+            shared[self.key, name] = make()
+        return shared[self.key, name]
 
     @lazy
     def X(self) -> Floats:
@@ -144,7 +161,8 @@ class Standardised:
         size = len(inner)
         most = most or size
         whole = 4 * most > size
-        values, vectors = eigen(inner) if whole else largest_eigen(inner, most)
+        decompose = partial(eigen, inner) if whole else partial(largest_eigen, inner, most)
+        values, vectors = decompose() if dual else self.of_gram_alone(("eigen", most), decompose)
         values, vectors = values[::-1], np.ascontiguousarray(vectors[:, ::-1])
         rank = int(np.count_nonzero(values * TRUSTED_CONDITION > values[0]))
         # The smaller eigenvalues of cross-products are unreliable, unless the rows show them to be zero.

@@ -28,6 +28,12 @@ class SearchPlan:
     penalties: Floats | None = None  # falling, in the user's convention; None lets the method choose
     in_fold: bool = False
     horizon: int | None = None  # the position that a path must reach, if it need not go on to its end
+    is_rerun: bool = False  # whether only the choice is wanted, and not the path's table
+
+    @property
+    def needs_df(self) -> bool:
+        """Whether anything reads the degrees of freedom, which can cost more than the path."""
+        return not self.in_fold and not (self.is_rerun and self.criterion == "cv")
 
 
 @dataclass(frozen=True)

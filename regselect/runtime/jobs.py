@@ -6,7 +6,9 @@ Work is always cut into the same pieces, and only who does each depends on the t
 import contextvars
 import math
 import os
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import check_choice, check_integer
+from ..kernels.jit import unlocked_seconds
 from . import blas
 from .memory import keep_freed_memory
 from .progress import Bar, clock
@@ -29,6 +32,7 @@ QUIET_SECONDS = 2.0
 THREADED_SECONDS = 0.001
 PATIENCE = 0.4  # seconds for threads to stop after Ctrl-C. One that is inside LAPACK stops later, unwatched
 MOST_SCRATCH = 2**18
+UNLIMITED = sys.maxsize
 
 
 class _Job:
@@ -38,12 +42,17 @@ class _Job:
         self.bar_due = clock() + (QUIET_SECONDS if progress is None else 0.0 if progress else math.inf)
         self.pool: ThreadPoolExecutor | None = None
         self.running: set[Future] = set()
+        self.pool_seconds = 0.0  # of processor time
 
     def submit(self, task: Callable[[], T], pooled: bool = True) -> "Future[T]":
+        most = UNLIMITED if _local.most == UNLIMITED else 1
+
         def run() -> T:
-            _local.job, _local.pooled = self, pooled
+            _local.job, _local.pooled, _local.most, began = self, pooled, most, time.thread_time()
             with blas.single_threaded():
-                return task()
+                result = task()
+            self.pool_seconds += time.thread_time() - began
+            return result
 
         self.pool = self.pool or ThreadPoolExecutor(self.threads + 1)  # one may stand in for the caller's
         future = self.pool.submit(contextvars.copy_context().run, run)
@@ -69,7 +78,7 @@ class _Job:
 class _Local(threading.local):
     job: _Job | None = None
     pooled = False  # whether this thread has one item of many
-    alone = False  # whether its work is known to be too small to share
+    most = UNLIMITED  # the threads that its work can keep busy
     labelled = 0  # the items of all its labelled loops so far, which in a rerun are the folds
     buffer = np.empty(0)
 
@@ -113,7 +122,7 @@ def scratch(shape: tuple[int, int]) -> Floats:
 
 def threads() -> int:
     """How many threads the caller may count on: one, if it is itself on a pool."""
-    return 1 if _local.job is None or _local.pooled or _local.alone else _local.job.threads
+    return 1 if _local.job is None or _local.pooled else min(_local.job.threads, _local.most)
 
 
 def checkpoint() -> None:
@@ -188,8 +197,8 @@ def each(
 
 def _share(task: Callable[[], None], most: int) -> None:
     """Run the same task on up to so many threads."""
-    current = _local.job
-    if current is None or _local.alone or min(most, current.threads) < 2:
+    current, most = _local.job, min(most, _local.most)
+    if current is None or min(most, current.threads) < 2:
         task()
     elif _local.pooled:
         helpers = [current.submit(task) for _ in range(min(most - 1, current.threads - len(current.running)))]
@@ -200,19 +209,23 @@ def _share(task: Callable[[], None], most: int) -> None:
 
 
 @contextmanager
-def alone_if_light(rerun: Callable[[], object]) -> Iterator[None]:
-    """Time one rerun of a selection. If each of its searches is short, keep the block to one thread.
+def paced_by(rerun: Callable[[], object]) -> Iterator[None]:
+    """Time one rerun of a selection, and keep the block to the threads that such reruns can use.
 
-    A short search is mostly Python, so more threads would be slower than one.
+    A short search is mostly Python, so more threads would be slower than one; or than two, if kernels take a good part.
     """
-    began, before, counted = clock(), _local.alone, _local.labelled
+    current, before, counted = _local.job, _local.most, _local.labelled
+    assert current is not None
+    began, pooled, unlocked = clock(), current.pool_seconds, unlocked_seconds()
     rerun()
+    seconds = max(clock() - began, current.pool_seconds - pooled)
     searches = 3 + _local.labelled - counted  # preparing the rows and the choice take as long as two
-    _local.alone = before or clock() - began < 1.5 * THREADED_SECONDS * searches
+    if seconds < 1.5 * THREADED_SECONDS * searches:
+        _local.most = min(before, 2 if unlocked_seconds() - unlocked > seconds / 3 else 1)
     try:
         yield
     finally:
-        _local.alone = before
+        _local.most = before
 
 
 def each_rerun(function: Callable[[int], U], count: int, label: str, unit: str) -> list[U]:
@@ -225,5 +238,5 @@ def each_rerun(function: Callable[[int], U], count: int, label: str, unit: str) 
             advance(1)
             return result
 
-        with alone_if_light(lambda: first.append(counted(0))):
+        with paced_by(lambda: first.append(counted(0))):
             return first + each(counted, range(1, count))

@@ -22,6 +22,7 @@ class Procedure:
     sigma2: float | None = None
     seed: int = 0
     validate: bool = False  # cross-validate even if another criterion chooses
+    is_rerun: bool = False
 
     @property
     def tuned(self) -> bool:
@@ -38,7 +39,7 @@ class Procedure:
         """The same selection on n other rows, without the work that cannot change its choice."""
         method = self.method.for_rerun(self.choice.penalty, first.is_unproven, exact)
         choice = self.choice if method.default_criterion(terms, n) else replace(self.choice, criterion=None)
-        return replace(self, method=method, choice=choice, validate=False).for_rows(terms, n)
+        return replace(self, method=method, choice=choice, validate=False, is_rerun=True).for_rows(terms, n)
 
 
 @dataclass(frozen=True)
@@ -133,4 +134,7 @@ def _is_heavy(problem: Problem) -> bool:
 def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:
     criteria, choice = problem.criteria(procedure.convention, procedure.sigma2), procedure.choice
     asked = choice.max_size, choice.size, choice.penalty
-    return SearchPlan(criteria, choice.criterion or "cv", procedure.tuned, *asked, criteria.n, problem.rank(), started)
+    criterion, rank = choice.criterion or "cv", problem.rank()
+    return SearchPlan(
+        criteria, criterion, procedure.tuned, *asked, criteria.n, rank, started, is_rerun=procedure.is_rerun
+    )

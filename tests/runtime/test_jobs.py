@@ -166,3 +166,22 @@ def test_threads_raise_the_error_that_one_would():
 
     with jobs.job(2), pytest.raises(ValueError, match="item 0"):
         jobs.each(fail, range(2))
+
+
+@pytest.mark.parametrize(
+    ("seconds", "in_kernels", "on_pool", "threads"),
+    [(0.002, 0, 0, 1), (0.002, 0.001, 0, 2), (0.1, 0, 0, 8), (0.002, 0, 0.1, 8)],
+)
+def test_reruns_get_the_threads_that_they_can_keep_busy(monkeypatch, seconds, in_kernels, on_pool, threads):
+    spent = {"wall": 0.0, "kernels": 0.0}
+    monkeypatch.setattr(jobs, "clock", lambda: spent["wall"])
+    monkeypatch.setattr(jobs, "unlocked_seconds", lambda: spent["kernels"])
+
+    def rerun():
+        spent.update(wall=seconds, kernels=in_kernels)
+        jobs._local.job.pool_seconds += on_pool
+
+    with jobs.job(8):
+        with jobs.paced_by(rerun):
+            assert jobs.threads() == threads
+        assert jobs.threads() == 8

@@ -50,7 +50,9 @@ class Mixing:
             held = (places[own] >= 0).any(axis=1)
             columns.append(old[held].ravel())
             values.append((basis[held] @ coefs[places[own[held]]]).reshape(-1, coefs.shape[1]))
-        distinct, which = np.unique(np.concatenate(columns), return_inverse=True)  # terms share margins
+        distinct, first, which = np.unique(np.concatenate(columns), return_index=True, return_inverse=True)
+        if len(distinct) == len(which):  # no terms share a margin
+            return distinct, np.vstack(values)[first]
         summing = sparse.csr_array((np.ones(len(which)), (which, np.arange(len(which)))), (len(distinct), len(which)))
         return distinct, summing @ np.vstack(values)
 
@@ -65,8 +67,16 @@ class _Whitened:
         self.scaled, self.wide = scaled, scaled.wide
         free = ~terms.forced
         starts = np.append(0, np.cumsum(terms.widths[free]))
+        self.mixing = scaled.of_gram_alone("mixing", lambda: self._mixing(starts, terms.needs_among(free)))
+        ranks = np.diff(np.append(0, np.cumsum(self.mixing.alive))[starts])
+        self.penalty = Penalty.on_groups(
+            np.append(0, np.cumsum(ranks[ranks > 0])), (factors[free] * np.sqrt(ranks))[ranks > 0]
+        )
+        self.unit = np.ones(ranks.sum())
+
+    def _mixing(self, starts: Ints, needs: Ints) -> Mixing:
         margins: dict[int, list[Ints]] = {}
-        for term, margin in terms.needs_among(free).tolist():
+        for term, margin in needs.tolist():
             margins.setdefault(term, []).append(np.arange(starts[margin], starts[margin + 1]))
 
         # Terms of the same shape are whitened together.
@@ -78,15 +88,10 @@ class _Whitened:
             own = starts[batch][:, None] + np.arange(width)
             columns = np.hstack([[np.concatenate(margins[term]) for term in batch], own]) if before else own
             parts.append((_bases(self._blocks(columns), before), columns, own))
-        alive = np.zeros(scaled.m, dtype=bool)
+        alive = np.zeros(self.scaled.m, dtype=bool)
         for basis, _, own in parts:
             alive[own] = basis.any(axis=1)
-        self.mixing = Mixing(parts, alive)
-        ranks = np.diff(np.append(0, np.cumsum(alive))[starts])
-        self.penalty = Penalty.on_groups(
-            np.append(0, np.cumsum(ranks[ranks > 0])), (factors[free] * np.sqrt(ranks))[ranks > 0]
-        )
-        self.unit = np.ones(int(alive.sum()))
+        return Mixing(parts, alive)
 
     def _blocks(self, columns: Ints) -> Floats:
         if not self.wide:
@@ -107,7 +112,8 @@ class _Whitened:
 
     @lazy
     def gram(self) -> Floats:
-        return self.mixing.forwards(self.mixing.forwards(self.scaled.gram).T)
+        forwards = self.mixing.forwards
+        return self.scaled.of_gram_alone("whitened", lambda: forwards(forwards(self.scaled.gram).T))
 
     @lazy
     def xy(self) -> Floats:

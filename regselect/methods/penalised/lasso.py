@@ -40,7 +40,7 @@ class Sparse(Penalised):
         penalty, (l1, l2) = self.penalty_on(scaled, terms), split_penalty(alphas, 1.0, scaled)
         solution = solve(scaled, penalty, l1, l2)
         return sparse_path(
-            scaled, solution, None if plan.in_fold else degrees_of_freedom(scaled, penalty, solution, l2)
+            scaled, solution, degrees_of_freedom(scaled, penalty, solution, l2) if plan.needs_df else None
         )
 
     def refit(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Model:
@@ -86,7 +86,7 @@ class ElasticNet(Sparse):
         if len(solutions) > 1:
             solution = stacked(solutions, scaled.m).take(np.arange(len(l2)).reshape(len(splits), -1).T.ravel())
         path = sparse_path(
-            scaled, solution, None if plan.in_fold else degrees_of_freedom(scaled, penalty, solution, l2)
+            scaled, solution, degrees_of_freedom(scaled, penalty, solution, l2) if plan.needs_df else None
         )
         return (
             replace(path, variant=np.tile(self.l1_ratio, len(alphas)), variants_apart=True) if len(splits) > 1 else path
@@ -129,7 +129,8 @@ class RelaxedLasso(Sparse):
         gamma = np.array(self.gamma)[:, None]
 
         def blend(shrunk: Floats, unshrunk: Floats) -> Floats:
-            return np.concatenate(gamma * shrunk[:, None] + (1 - gamma) * unshrunk[:, None])
+            mixed = gamma * shrunk[:, None] + (1 - gamma) * unshrunk[:, None]
+            return mixed.reshape(len(alphas) * len(gamma), shrunk.shape[1])
 
         coefs, base = blend(solution.coefs, solution.unshrunk.coefs), blend(solution.base, solution.unshrunk.base)
         path = sparse_path(scaled, Solution(solution.used, coefs, base))

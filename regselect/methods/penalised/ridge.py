@@ -61,7 +61,7 @@ class Ridge(Penalised):
         def by_solver(problem: Scaled, penalty: Penalty) -> tuple[Solution, Floats | None]:
             l1, l2 = split_penalty(alphas, 0.0, scaled)
             found = solve(problem, penalty, l1, l2)
-            return found, None if plan.in_fold else degrees_of_freedom(problem, penalty, found, l2)
+            return found, degrees_of_freedom(problem, penalty, found, l2) if plan.needs_df else None
 
         if self.bounds:
             return sparse_path(scaled, *by_solver(scaled, self.penalty_on(scaled, terms)))

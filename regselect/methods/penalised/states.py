@@ -25,6 +25,7 @@ def solver_state(
         b=b.copy(),
         gradient=gradient,
         drift=np.zeros(m),
+        motion=np.zeros(m),
         sign=np.zeros(m),
         U=aligned(m, m),
         ridge=np.zeros(2),

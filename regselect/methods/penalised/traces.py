@@ -31,12 +31,15 @@ def degrees_of_freedom(scaled: Standardised | Reweighted, penalty: Penalty, solu
         & (large and not scaled.wide and isinstance(scaled, Standardised) and (stretch == 1).all())
     )
 
+    if scaled.wide and isinstance(scaled, Standardised) and l2.any():
+        stretched = np.multiply(scaled.columns(used).T, stretch[:, None], order="C")  # a row for each column
+
     def directly(row: int) -> None:
         active, own = used[actives[row]], stretch[actives[row]]
         if isinstance(scaled, Reweighted):
             inner = _smaller_gram(scaled.weighted(used, solution.coefs[row], solution.base[row], active) * own)
         elif scaled.wide:
-            inner = _smaller_gram(scaled.columns(active) * own)
+            inner = _smaller_gram(stretched[actives[row]].T)
         else:
             inner = scaled.gram[active].take(active, axis=1)
             inner *= own
