@@ -1,7 +1,7 @@
 """The active-set solver for b'Gb / 2 - c'b + a penalty on single columns, along falling penalties.
 
 It carries the gradient g = c - Gb of every column, and stops on the optimality conditions.
-A column that is not active is at zero, or at one of its bounds.
+A column that is not active is at zero, at one of its bounds, or spanned by the active ones.
 """
 
 import math
@@ -116,10 +116,11 @@ def _deactivate(s: ActiveSet, slot: int, value: float) -> None:
 
 
 @helper
-def _admit(s: ActiveSet, l1: float, l2: float, ahead: float) -> int:
+def _admit(s: ActiveSet, l1: float, l2: float, ahead: float, is_settled: bool) -> int:
     """Activate the columns that most want to move, with the gradient extrapolated by `ahead`. Return how many.
 
     The earliest wins a tie, so of proportional columns it is the one that gets the slope.
+    A singular column comes in only if it still wants to move once the active ones have settled.
     """
     m, guess, which = len(s.c), s.scratch[2], s.scratch[1]
     waiting = 0
@@ -136,7 +137,7 @@ def _admit(s: ActiveSet, l1: float, l2: float, ahead: float) -> int:
                 best = i
         s.active[place] = j = int(which[best])
         s.sign[j], guess[best] = math.copysign(1.0, s.b[j] if s.b[j] else s.gradient[j] + ahead * s.drift[j]), 0.0
-    _activate(s, count, int(ahead == 0.0))
+    _activate(s, count, int(is_settled))
     return count
 
 
@@ -267,7 +268,22 @@ def _settle_folded(s: ActiveSet, l1: float, gain: float) -> None:
 
 
 @helper
+def _coast(s: ActiveSet, l1: float, l2: float, ahead: float) -> bool:
+    """Go on as the last step went, if that solves it to rounding error. The lasso's path is straight between knots."""
+    for j in range(len(s.c)):
+        b = s.b[j] + ahead * s.motion[j]
+        if s.motion[j] and not (b * s.sign[j] > 0.0 and s.penalty.low[j] < b < s.penalty.high[j]):
+            return False
+        if not column_miss(s.penalty, j, b, s.gradient[j] + ahead * s.drift[j], l1, l2) <= 1e-3 * s.tolerance[j]:
+            return False
+    axpy(ahead, s.motion, 0, s.b, 0, len(s.c))
+    axpy(ahead, s.drift, 0, s.gradient, 0, len(s.c))
+    return True
+
+
+@helper
 def refactor(s: ActiveSet, l2: float) -> None:
+    """As l2 vanishes, many columns may become singular at once. They stay as they are, until admitted one by one."""
     s.size[0], s.ridge[0], s.ridge[1] = 0, l2, 0.0
     count = s.size[0]
     for j in range(len(s.c)):
@@ -275,7 +291,7 @@ def refactor(s: ActiveSet, l2: float) -> None:
             s.active[count], s.sign[j], count = j, math.copysign(1.0, s.b[j]), count + 1
         else:
             s.sign[j] = 0.0
-    _activate(s, count, count)
+    _activate(s, count, 0)
 
 
 @kernel
@@ -284,7 +300,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
 
     A round is exact if U was made for this l2. One made for an l2 nearby gives steps that still
     converge, so it is kept until the extra rounds have cost as much as a new one would.
-    If `unshrunk` has rows, they get least squares on each active set.
+    If `unshrunk` has rows, of zeros, they get least squares on each active set.
     """
     m = len(s.c)
     if s.size[0] == 0:
@@ -294,20 +310,24 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
         ahead = penalty - l1[row]
         for j in range(m):
             before[j], out[row, j] = s.gradient[j], s.b[j]
-        optimal, rounds, rate = False, 0, 1.0 / ahead if ahead else 0.0
+        is_shorter = row > 0 and l1[row] - l1[row - 1] <= ahead < 0.0  # a longer step would magnify errors in `motion`
+        optimal = is_shorter and s.penalty.reach == math.inf and _coast(s, penalty, l2[row], ahead)
+        rounds, rate = 0, 1.0 / ahead if abs(ahead) > 1e-200 else 0.0
         while not optimal:
             if rounds > 100 + 2 * m:
                 return row
+            is_settled = rounds > 0
             if s.ridge[0] != l2[row]:
                 s.ridge[1] += 1.0
                 if s.ridge[1] * 3 * (m + s.size[0]) > s.size[0] * s.size[0]:
                     soon = l2[min(row + 2, len(l2) - 1)]  # so that it is less stale on average
                     refactor(s, soon if soon > 0.8 * l2[row] and s.size[0] > 100 else l2[row])
+                    is_settled = False
             if s.penalty.reach == math.inf:
-                _admit(s, penalty, l2[row], 0.0 if rounds else ahead)
-                _settle(s, penalty, l2[row], 0.0 if rounds else ahead)
+                _admit(s, penalty, l2[row], 0.0 if rounds else ahead, is_settled)
+                _settle(s, penalty, l2[row], ahead if is_shorter and not rounds else 0.0)
             else:  # a column that came in too soon might stay, so those already active move first
-                _settle_folded(s, penalty, 1e-3 if not rounds or _admit(s, penalty, 0.0, 0.0) else 0.0)
+                _settle_folded(s, penalty, 1e-3 if not rounds or _admit(s, penalty, 0.0, 0.0, is_settled) else 0.0)
             optimal, rounds = True, rounds + 1
             for j in range(m):
                 optimal &= column_miss(s.penalty, j, s.b[j], s.gradient[j], penalty, l2[row]) <= s.tolerance[j]
@@ -319,6 +339,7 @@ def active_set(s: ActiveSet, l1: Floats, l2: Floats, out: Floats, unshrunk: Floa
             for i in range(s.size[0]):
                 step[i] = s.gradient[s.active[i]]
             _solve(s.U, s.batch, s.size[0])
+            axpy(1.0, s.b, 0, unshrunk, row * m, m)
             for i in range(s.size[0]):
-                unshrunk[row, s.active[i]] = s.b[s.active[i]] + step[i]
+                unshrunk[row, s.active[i]] += step[i]
     return len(out)

@@ -189,3 +189,21 @@ def test_the_group_lasso_leaves_out_a_factor_that_renames_the_one_before(seed):
     frame = mixed(seed)
     frame["copy"] = frame["g"].map({"a": "z", "b": "x", "c": "y"})
     assert not select("y ~ x0 + g + copy + x1", frame, "group_lasso").coef_path.filter(like="copy").to_numpy().any()
+
+
+@pytest.mark.parametrize("last", [0, 1e-20])
+@pytest.mark.parametrize("options", [{"method": "elastic_net"}, {"method": "ridge", "bounds": (-1e9, 1e9)}])
+def test_a_path_that_runs_down_to_no_penalty_on_wide_data_ends_at_an_exact_fit(options, last):
+    for seed in range(8):
+        frame = numeric(seed, n=60, p=70, rho=0.9)
+        path = select("y ~ .", frame, penalty=np.linspace(last, 1, 40), cv=4, **options).path
+        assert path["rss"].iloc[-1] < 1e-10
+        assert path["cv"].iloc[-1] < 1e3 * frame["y"].var()
+
+
+def test_a_path_of_many_close_penalties_is_each_penalty_solved_alone():
+    frame, options = numeric(p=10), {"bounds": (-1, 1.5)}
+    fit = select("y ~ .", frame, "lasso", penalty=np.geomspace(2, 1e-3, 2000), criterion="aic", **options)
+    for row in range(50, 2000, 150):
+        alone = select("y ~ .", frame, "lasso", penalty=fit.path["penalty"][row], **options)
+        close(fit.coef_path.iloc[row], alone.coef_path.iloc[0], 1e-9, 1e-11)
