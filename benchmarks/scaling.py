@@ -7,6 +7,7 @@ import tempfile
 import time
 import timeit
 import tracemalloc
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -78,12 +79,11 @@ def wide():
 
 
 def starting():
-    baseline = seconds(python, "import statsmodels.api")
-    report(
-        "a new process's first summary against `import statsmodels.api`",
-        seconds(python, FIRST_CALL.format("forward", "gaussian")) / baseline,
-        1.5,
+    ours, baseline = (
+        min(timeit.repeat(partial(python, code), number=1, repeat=10))
+        for code in (FIRST_CALL.format("forward", "gaussian"), "import statsmodels.api")
     )
+    report("a new process's first summary against `import statsmodels.api`", ours / baseline, 1.5)
     methods = ["forward", "best", "average", "lasso", "group_lasso", "ridge", "pls"]  # the others share their kernels
     for family, method in [*product(["gaussian"], methods), *product(["gamma"], methods[:-1])]:  # as do the families
         with tempfile.TemporaryDirectory() as empty:

@@ -11,6 +11,7 @@ from .timing import timed
 
 CORES = len(os.sched_getaffinity(0))
 TARGET_CORES = 16
+ROUNDS = 3  # the best counts, since the cost of fresh memory varies widely on a virtual machine
 LARGE, TALL = partial(sparse, 1, 20_000, 3000, true=50, noise=2), partial(sparse, 1, 1_000_000, 100, noise=2)
 JOBS = [
     ("best, every size, diabetes, 60 columns", partial(diabetes, 60), {"method": "best", "all_sizes": True}, 10),
@@ -25,8 +26,7 @@ JOBS = [
 
 def seconds(name, data, options, threads):
     call = partial(select, "y ~ .", data, n_jobs=threads, progress=False, **options)
-    call = call().stability if name.startswith("stability") else call
-    return min(timed(call)[0] for _ in range(2))
+    return timed(call().stability if name.startswith("stability") else call)[0]
 
 
 def main():
@@ -34,7 +34,8 @@ def main():
     print("|---|--:|--:|--:|--:|--:|---|")
     for name, make, options, target in JOBS:
         data = make()
-        one, every = (seconds(name, data, options, threads) for threads in (1, CORES))
+        rounds = [[seconds(name, data, options, threads) for threads in (1, CORES)] for _ in range(ROUNDS)]
+        one, every = map(min, zip(*rounds))
         serial = (every / one - 1 / CORES) / (1 - 1 / CORES)  # by Amdahl's law, so it counts waiting on memory too
         outcome = verdict(round(one / every, 1), target) if CORES >= TARGET_CORES else "too few cores"
         print(

@@ -74,10 +74,12 @@ class OnComponents(Method):
         axes = self.axes(scaled, int(path.size[row]))
         columns, scores = scaled.directions(np.arange(scaled.m), axes.weights / scaled.y_scale)
         basis = np.zeros((len(scaled.included) + len(scores), problem.moments.p))
-        basis[:, columns] = np.vstack([columns == scaled.included[:, None], scores])
+        basis[np.arange(len(scaled.included)), scaled.included] = 1
+        basis[len(scaled.included) :, columns] = scores
         names, used = [f"{self.prefix}{i + 1}" for i in range(len(scores))], np.flatnonzero(basis.any(axis=0))
         assert isinstance(problem, LeastSquares)
-        return replace(problem.fit(used, basis[:, used]), components=Components(names, basis, axes.loadings))
+        model = problem.fit(used, basis if len(used) == basis.shape[1] else basis[:, used])  # it can be as large as X
+        return replace(model, components=Components(names, basis, axes.loadings))
 
 
 @register
