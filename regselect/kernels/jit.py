@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import overload, register_jitable
 
 from .pipeline import HelperCompiler, KernelCompiler
@@ -37,9 +38,10 @@ def unlocked_seconds() -> float:
 class _Cache(caching.FunctionCache):
     """numba's cache on disk, in which a damaged file is a miss and a full disk is no error."""
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # numba would also import all that compiling needs, which takes a third of a second
         try:
-            return super().load_overload(*arguments)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise nearly anything
             with contextlib.suppress(OSError):
                 self.flush()
