@@ -7,7 +7,6 @@ import tempfile
 import time
 import timeit
 import tracemalloc
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -41,18 +40,22 @@ def python(code, **environment):
     return subprocess.run(command, env=os.environ | environment, cwd=root, check=True, capture_output=True).stdout
 
 
-def fastest(*args, **options):
-    """The best of ten calls of select. On a virtual machine, a gigabyte of fresh memory can cost a second."""
-    return min(timeit.repeat(lambda: select(*args, **options), number=1, repeat=10))
+def fastest(call, *args, **options):
+    """The best of ten calls. On a virtual machine, a gigabyte of fresh memory can cost a second."""
+    return min(timeit.repeat(lambda: call(*args, **options), number=1, repeat=10))
 
 
 def tall():
     small, large = sparse(0, 100_000, 100), sparse(0, 1_000_000, 100)
     for method in ("forward", "lasso"):
-        once = fastest("y ~ .", large, method, criterion="bic")
-        tenfold = fastest("y ~ .", large, method, cv=10)
+        once = fastest(select, "y ~ .", large, method, criterion="bic")
+        tenfold = fastest(select, "y ~ .", large, method, cv=10)
         report(f"{method}, 1,000,000 x 100: 10-fold CV against one path", tenfold / once, 2)
-        report(f"{method} by CV: 1,000,000 rows against 100,000", tenfold / fastest("y ~ .", small, method, cv=10), 12)
+        report(
+            f"{method} by CV: 1,000,000 rows against 100,000",
+            tenfold / fastest(select, "y ~ .", small, method, cv=10),
+            12,
+        )
     tracemalloc.start()
     select("y ~ .", large, "lasso")
     report(
@@ -67,7 +70,7 @@ def limited():
     for n, p in [(2000, 500), (200, 5000)]:
         frame = sparse(0, n, p, noise=3)
         limits = {"penalty_factor": {f"x{j}": 0.5 + j % 3 for j in range(0, p, 10)}, "bounds": (-0.2, 0.8)}
-        ratio = fastest("y ~ .", frame, "lasso", **limits) / fastest("y ~ .", frame, "lasso")
+        ratio = fastest(select, "y ~ .", frame, "lasso", **limits) / fastest(select, "y ~ .", frame, "lasso")
         report(f"lasso by CV, {n:,} x {p:,}: with factors and bounds against without", ratio, 1.2)
 
 
@@ -79,11 +82,8 @@ def wide():
 
 
 def starting():
-    ours, baseline = (
-        min(timeit.repeat(partial(python, code), number=1, repeat=10))
-        for code in (FIRST_CALL.format("forward", "gaussian"), "import statsmodels.api")
-    )
-    report("a new process's first summary against `import statsmodels.api`", ours / baseline, 1.5)
+    ratio = fastest(python, FIRST_CALL.format("forward", "gaussian")) / fastest(python, "import statsmodels.api")
+    report("a new process's first summary against `import statsmodels.api`", ratio, 1.5)
     methods = ["forward", "best", "average", "lasso", "group_lasso", "ridge", "pls"]  # the others share their kernels
     for family, method in [*product(["gaussian"], methods), *product(["gamma"], methods[:-1])]:  # as do the families
         with tempfile.TemporaryDirectory() as empty:

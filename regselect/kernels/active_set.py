@@ -70,8 +70,8 @@ def _solve(U: Floats, X: Floats, k: int) -> None:
 
 
 @helper
-def _activate(s: ActiveSet, count: int, insist: int) -> None:
-    """Add the columns listed after the active ones. Only the first `insist` may be nearly singular."""
+def _activate(s: ActiveSet, count: int, insist: bool) -> None:
+    """Add the columns listed after the active ones. With `insist`, the first may be nearly singular."""
     U, X, waiting = s.U, s.batch, s.size[0]
     for first in range(0, count, len(X)):
         size, known = min(len(X), count - first), s.size[0]
@@ -87,7 +87,7 @@ def _activate(s: ActiveSet, count: int, insist: int) -> None:
             for i in range(known, k):
                 x[i] = (s.G[j, s.active[i]] - dot(X[i - known], 0, x, 0, i)) / U[i, i]
             pivot = s.G[j, j] + s.ridge[0] * s.penalty.shrink[j] - dot(x, 0, x, 0, k)
-            if pivot < 1e-8 * s.G[j, j] and first + row >= insist:
+            if pivot < 1e-8 * s.G[j, j] and not (insist and first + row == 0):
                 s.sign[j] = 0.0
             else:
                 U[k, k], s.active[k], s.size[0] = math.sqrt(max(pivot, PIVOT_FLOOR * s.G[j, j])), j, k + 1
@@ -137,7 +137,7 @@ def _admit(s: ActiveSet, l1: float, l2: float, ahead: float, is_settled: bool) -
                 best = i
         s.active[place] = j = int(which[best])
         s.sign[j], guess[best] = math.copysign(1.0, s.b[j] if s.b[j] else s.gradient[j] + ahead * s.drift[j]), 0.0
-    _activate(s, count, int(is_settled))
+    _activate(s, count, is_settled)
     return count
 
 
@@ -291,7 +291,7 @@ def refactor(s: ActiveSet, l2: float) -> None:
             s.active[count], s.sign[j], count = j, math.copysign(1.0, s.b[j]), count + 1
         else:
             s.sign[j] = 0.0
-    _activate(s, count, 0)
+    _activate(s, count, False)
 
 
 @kernel

@@ -39,7 +39,8 @@ class _Cache(caching.FunctionCache):
     """numba's cache on disk, in which a damaged file is a miss and a full disk is no error."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # numba would also import all that compiling needs, which takes a third of a second
+        """numba's own also imports all that compiling needs, which takes a third of a second."""
+        rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise nearly anything

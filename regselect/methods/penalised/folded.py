@@ -75,13 +75,13 @@ def _by_rungs(scaled: Scaled, penalty: Penalty, rungs: Floats, l1: Floats) -> So
     for first in range(0, places.max() + 1, BATCH):
         steps = rungs[first : first + BATCH]
         runs.append(solve(scaled, penalty, steps, 0 * steps, start=runs[-1] if runs else None))
-    found = [stacked(runs, scaled.m).take(places)]
-    rows = np.arange(len(l1))
-    for i in np.flatnonzero(np.abs(l1 - rungs[places]) > 1e-10 * l1).tolist():
+    between, on_rungs = np.flatnonzero(np.abs(l1 - rungs[places]) > 1e-10 * l1), sum(len(run.coefs) for run in runs)
+    apart: list[Solution] = []
+    for i in between.tolist():
         start = runs[places[i] // BATCH].take([places[i] % BATCH]) if l1[i] < rungs[0] else None
-        rows[i] = len(l1) + len(found) - 1
-        found.append(solve(scaled, penalty, l1[[i]], np.zeros(1), start=start))
-    return stacked([stacked(found, scaled.m).take(rows)], scaled.m)  # without the columns that no row uses
+        apart.append(solve(scaled, penalty, l1[[i]], np.zeros(1), start=start))
+    places[between] = on_rungs + np.arange(len(between))
+    return stacked([stacked(runs + apart, scaled.m).take(places)], scaled.m)  # without the columns that no row uses
 
 
 @register

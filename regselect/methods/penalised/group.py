@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ...arrays import Bools, Floats, Ints, lazy
 from ...linalg import TRUSTED_CONDITION, Standardised, Terms, cholesky, inverse_triangle, product
@@ -50,11 +49,10 @@ class Mixing:
             held = (places[own] >= 0).any(axis=1)
             columns.append(old[held].ravel())
             values.append((basis[held] @ coefs[places[own[held]]]).reshape(-1, coefs.shape[1]))
-        distinct, first, which = np.unique(np.concatenate(columns), return_index=True, return_inverse=True)
-        if len(distinct) == len(which):  # no terms share a margin
-            return distinct, np.vstack(values)[first]
-        summing = sparse.csr_array((np.ones(len(which)), (which, np.arange(len(which)))), (len(distinct), len(which)))
-        return distinct, summing @ np.vstack(values)
+        every = np.concatenate(columns)
+        order = np.argsort(every, kind="stable")
+        distinct, firsts = np.unique(every[order], return_index=True)  # terms share margins
+        return distinct, np.add.reduceat(np.vstack(values)[order], firsts)
 
 
 class _Whitened:
