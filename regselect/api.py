@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .data import callers_scope, listed, load
+from .design import read_family
 from .runtime import jobs
 from .selection import Selection
 from .tuning import prepare, read_procedure, select_and_fit
@@ -121,7 +122,8 @@ def select(
     9
     """
     cv = listed(cv)
-    procedure = read_procedure(method, criterion, rule, max_size, convention, sigma2, cv, seed, **options)
+    family = read_family(family)
+    procedure = read_procedure(family, method, criterion, rule, max_size, convention, sigma2, cv, seed, **options)
     with jobs.job(n_jobs, progress):
         tuned = procedure.tuned or (criterion is None and not procedure.method.subsets)
         dataset = load(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .data import Dataset, Splits, callers_scope, listed, load
+from .design import read_family
 from .display.report import Grid, Paragraphs, Report, Reported, number, numbers, shorten
 from .display.summary import describe_rows
 from .errors import SelectionError
@@ -146,10 +147,10 @@ def compare(
     entries = _read_entries(methods, options)
     seed, running = shared.get("seed", 0), (shared.get("n_jobs"), shared.get("progress"))
     includes = {label: entry.pop("include", None) for label, entry in entries.items()}
-    procedures = {label: read_procedure(seed=seed, **entry) for label, entry in entries.items()}
+    family = read_family(shared.get("family", "gaussian"))
+    procedures = {label: read_procedure(family, seed=seed, **entry) for label, entry in entries.items()}
     with jobs.job(*running):
         cvs = [listed(x) for x in (cv, *(entry.get("cv") for entry in entries.values()))]
-        family = shared.get("family", "gaussian")
         dataset = load(
             formula,
             data,
@@ -175,8 +176,8 @@ def compare(
             except SelectionError as error:
                 failures[label] = str(error)
         plain = dataset.terms((), subset=False, split=False)
-        ready["full"] = _Entry(read_procedure("backward", "aic"), replace(plain, forced=~plain.forced), None)
-        ready["mean"] = _Entry(read_procedure("forward", "aic", max_size=0), plain, None)
+        ready["full"] = _Entry(read_procedure(family, "backward", "aic"), replace(plain, forced=~plain.forced), None)
+        ready["mean"] = _Entry(read_procedure(family, "forward", "aic", max_size=0), plain, None)
         return _compare(dataset, ready, failures, outer, running)
 
 

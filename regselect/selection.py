@@ -312,7 +312,7 @@ class Selection(Reported):
         automatic = before.automatic and criterion is None and rule is None
         criterion = lowered(criterion) or ("cv" if rule == "1se" else before.criterion)
         rule = rule or (before.rule if criterion == "cv" else "min")
-        check_criterion(result.method, criterion, rule)
+        check_criterion(result.method, result.model.family, criterion, rule)
         choice = replace(
             before, criterion=criterion, rule=rule, automatic=automatic, size=size, penalty=penalty, terms=held
         )

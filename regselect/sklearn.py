@@ -11,10 +11,18 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from .api import select
 from .design import read_family, to_frame
-from .errors import SelectionError
+from .errors import SelectionError, count
 from .models.prediction import Predictor
 
 __all__ = ["SelectionClassifier", "SelectionRegressor"]
+
+
+def _refuse_gaps(predictions: np.ndarray) -> None:
+    if rows := int(np.isnan(predictions).sum()):
+        raise SelectionError(
+            f"X is missing (NaN) in {count(rows, 'row')} where the chosen model needs a value. Fill those in or drop "
+            'them. If the training rows have such gaps too, fit with missing="indicator".'
+        )
 
 
 class _Estimator(SelectorMixin, BaseEstimator):
@@ -97,7 +105,10 @@ class _Estimator(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         result = self.selection_._result
         predictor = Predictor(result.design.encoding, result.model, "warn", which=which)
-        return predictor(self._frame(X, reset=False)).to_numpy(copy=True)
+        predictions = predictor(self._frame(X, reset=False)).to_numpy(copy=True)
+        if self.missing == "raise":
+            _refuse_gaps(predictions)
+        return predictions
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -220,8 +231,9 @@ class SelectionClassifier(ClassifierMixin, _Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class."""
-        is_second = self._predict(X) > 0.5
-        return self.classes_[is_second.astype(int)]
+        events = self._predict(X)
+        _refuse_gaps(events)  # no class stands for a missing one
+        return self.classes_[(events > 0.5).astype(int)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

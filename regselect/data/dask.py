@@ -97,6 +97,11 @@ def _compute(result: Any, parts: list[Any], advance: Callable[[int], None]) -> A
     """Compute a result, and count the parts that it depends on as they are done."""
     ticks = [dask.delayed(bool)(part) for part in parts]  # unlike the parts, these cost nothing to keep
     client: Any = getattr(dask.base.get_scheduler(), "__self__", None)
+    if hasattr(client, "gather") and _is_in_task():
+        # Waiting for futures would hold the worker's thread, which they may need. `compute` gives it up meanwhile,
+        # but only if it is called from that thread.
+        jobs.stay_on_this_thread()
+        return result.compute()
     if not hasattr(client, "gather"):
         keys = {tick.key for tick in ticks}
         with Callback(posttask=lambda key, *_: advance(key in keys)):
@@ -107,6 +112,16 @@ def _compute(result: Any, parts: list[Any], advance: Callable[[int], None]) -> A
     for _ in as_completed(ticks, loop=client.loop):
         advance(1)
     return future.result()
+
+
+def _is_in_task() -> bool:
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _value(answer: Any) -> Any:

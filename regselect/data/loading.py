@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any
 
-from ..design import least_squares_only, read_family, to_frame
+from ..design import Family, least_squares_only, to_frame
 from ..errors import SelectionError, check_choice
 from .dataset import Dataset, load_in_memory, read_request
 
@@ -24,7 +24,7 @@ def load(
     formula: Any,
     data: Any,
     scope: Mapping[str, Any],
-    family: Any,
+    family: Family,
     weights: Any,
     groups: Any,
     missing: Any,
@@ -36,7 +36,6 @@ def load(
     A `seed` says that the first of them is sure to be used, so that partitions can be read for it at once.
     """
     check_choice("missing", missing, (None, "drop", "raise", "indicator"))
-    family = read_family(family)
     if is_partitioned(data):
         if not family.is_gaussian:
             raise least_squares_only("A Dask frame", family, "Pass data.compute(), or a sample of it that fits.")

@@ -28,7 +28,7 @@ class Column:
     kind: str  # a factor kind, or "number", "boxed" (numbers held as objects), "date" or "duration"
     values: np.ndarray
     labels: list[Any] = field(default_factory=list)
-    tidied: bool = False  # whether any label had spaces around it
+    padded: frozenset[str] = frozenset()  # the labels that had spaces around them, as they were typed
     zone: Any = None  # of dates that have one; their values then count days in UTC
 
     @property
@@ -211,4 +211,5 @@ def _factor(kind: str, codes: Ints, raw: list[Any], as_text: bool = False) -> Co
         return Column(kind, codes, labels)
     places = {label: i for i, label in enumerate(dict.fromkeys(label for label in labels if label != ""))}
     recoded = np.array([*(places.get(label, -1) for label in labels), -1])[codes]
-    return Column(kind, recoded, list(places), any(isinstance(old, str) and old != old.strip() for old in raw))
+    padded = frozenset(label for label in raw if isinstance(label, str) and label != label.strip())
+    return Column(kind, recoded, list(places), padded)

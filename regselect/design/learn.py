@@ -166,8 +166,8 @@ def _unusable_columns(formula: Formula, raw: Profiles, indicate: bool) -> dict[s
             continue
         elif is_identifier(name, profile):
             aside[name] = "text that differs in nearly every row"
-        elif profile.row_number:
-            aside[name] = "a saved row number"
+        elif profile.is_serial:
+            aside[name] = "a saved row number" if name in profiles.INDEX_NAMES else "an identifier"
     for name, expression in formula.expressions.items():
         needed = set(expression.columns) - expression.optional
         empty = any(column in raw.of and raw.of[column].kind is None for column in needed)
@@ -190,7 +190,7 @@ def _read_text(
     kinds, problems = {}, []
     for name in (name for name in texts if name in variables or name in computed):
         try:
-            kinds[name] = text_kind(name, texts[name].counts, name not in computed, among_numbers)
+            kinds[name] = text_kind(name, texts[name], name not in computed, among_numbers)
             if name == formula.response and kinds[name] == "text" and formula.family.name != "binomial":
                 problems.append(_problem(name, texts[name], formula))
             if name in timed and len(utc_offsets(texts[name].counts)) > 1:
@@ -302,7 +302,7 @@ def _spelling(schema: Table, reader: Reader, raw: Profiles, seen: Profiles, resp
     """What a written formula must know in order to read the frame as it was read here."""
     casts = {name: kind for name, kind in reader.kinds.items() if kind not in FACTOR_KINDS}
     casts.update(
-        {name: "tidied" for name, kind in reader.kinds.items() if kind in FACTOR_KINDS and raw.of[name].tidied}
+        {name: "tidied" for name, kind in reader.kinds.items() if kind in FACTOR_KINDS and raw.of[name].padded}
     )
     for name in reader.zones:
         dtype = schema.arrays[schema.position[name]].dtype

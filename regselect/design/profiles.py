@@ -1,6 +1,7 @@
 """Questions that are put to blocks of rows, and whose answers add up over blocks."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,8 +18,10 @@ from .table import Table
 
 MOST_LABELS = 20_000  # beyond this, a profile's counts are a sample
 # What pandas, Polars and R call an index that was saved as a column.
-_INDEX_NAMES = {"", "index", "level_0", "...1", "__index_level_0__", "rownames"}
-_INDEX_NAMES |= {"Unnamed: 0", "Unnamed: 0.1", "Unnamed: 0.2"}
+INDEX_NAMES = {"", "index", "level_0", "...1", "__index_level_0__", "rownames"}
+INDEX_NAMES |= {"Unnamed: 0", "Unnamed: 0.1", "Unnamed: 0.2"}
+IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|uuid)($|[\W_]))|[a-z]I[Dd]$")
+MOST_SERIALS = 1000  # values of an identifier that are compared between blocks of rows
 
 
 @dataclass
@@ -35,8 +38,9 @@ class Profile:
     total: Any = 0.0
     width: int = 1
     largest: float = 0.0
-    tidied: bool = False
-    row_number: bool = False
+    padded: frozenset[str] = frozenset()  # labels with spaces around them, as they were typed
+    # Of a column named as an index or an identifier is: its lowest values, if all are whole and none repeats.
+    serials: frozenset[float] | None = None
     rowwise: bool = True
     zone: Any = None
     lost: frozenset[Any] = frozenset()  # labels in the rows that are dropped
@@ -46,9 +50,9 @@ class Profile:
         missing = column.missing
         absent = int(np.count_nonzero(missing))
         if absent == len(missing):
-            return cls(None, absent, undefined, varies=False, row_number=True)
+            return cls(None, absent, undefined, varies=False, serials=frozenset())
         values = column.values[~missing] if absent else column.values
-        profile = cls(column.kind, absent, undefined, tidied=column.tidied, zone=column.zone)
+        profile = cls(column.kind, absent, undefined, padded=column.padded, zone=column.zone)
         if column.is_factor:
             counts = np.bincount(values).tolist()
             seen = [(label, times) for label, times in zip(column.labels, counts) if times]
@@ -64,6 +68,11 @@ class Profile:
             profile.total = np.atleast_1d(values.sum(axis=0)) if profile.largest < 1e290 else 0.0
         return profile
 
+    @property
+    def is_serial(self) -> bool:
+        """Whether it only numbers the rows."""
+        return self.serials is not None
+
     def __add__(self, other: "Profile") -> "Profile":
         a, b = (self, other) if other.kind is None or (self.kind and self.kind != "number") else (other, self)
         agreed = b.kind is None or a.order == b.order
@@ -78,12 +87,18 @@ class Profile:
             total=a.total + b.total,
             width=a.width,
             largest=max(a.largest, b.largest),
-            tidied=a.tidied or b.tidied,
-            row_number=a.row_number and b.row_number,
+            padded=a.padded | b.padded,
+            serials=_merged_serials(a, b),
             rowwise=a.rowwise and b.rowwise,
             zone=a.zone,
             lost=a.lost | b.lost,
         )
+
+
+def _merged_serials(a: Profile, b: Profile) -> frozenset[float] | None:
+    if a.serials is None or b.serials is None or not a.serials.isdisjoint(b.serials):
+        return None
+    return frozenset(sorted(a.serials | b.serials)[:MOST_SERIALS])
 
 
 @dataclass
@@ -102,13 +117,28 @@ def profile_columns(table: Table, names: Sequence[str]) -> Profiles:
     if not table.n:
         return Profiles(0, {})
     found = {name: Profile.of(table.column(name)) for name in table.irregular(names, None)}
-    for name in sorted(_INDEX_NAMES.intersection(names)):
+    for name in [*sorted(INDEX_NAMES.intersection(names)), *_named_as_identifiers(names)]:
         column = table.column(name)
-        values = column.values[~column.missing]
-        found[name] = Profile.of(column)
-        is_count = column.kind != "date" and len(np.unique(values[values == np.floor(values)])) == len(values)
-        found[name].row_number = is_count
+        if name in INDEX_NAMES or not column.is_factor:  # other text is judged by its labels
+            found[name] = Profile.of(column)
+            found[name].serials = _serials(column, name)
     return Profiles(table.n, found)
+
+
+def _named_as_identifiers(names: Sequence[str]) -> list[str]:
+    every = " ".join(names).lower()
+    if not any(word in every for word in ("id", "key", "code")):  # a quick look, since there may be thousands
+        return []
+    return list(filter(IDENTIFIER_NAME.search, names))
+
+
+def _serials(column: Column, name: str) -> frozenset[float] | None:
+    values = column.values[~column.missing]
+    distinct = np.unique(values[values == np.floor(values)])
+    if column.kind == "date" or len(distinct) < len(values):
+        return None
+    # A saved index may start again in each file of a Dask frame, but an identifier that repeats names a group.
+    return frozenset() if name in INDEX_NAMES else frozenset(distinct[:MOST_SERIALS].tolist())
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Which rows are used, and each variable's values on them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -139,8 +140,15 @@ def with_lags(table: Table, lags: dict[str, Expression]) -> Table:
     return table
 
 
+_LOGARITHM = re.compile(r"\blog(2|10)?\(")
+
+
 def not_finite(name: str, rows: int) -> SelectionError:
-    hint = " A logarithm needs positive values: try log1p." if "log" in name else ""
+    hint = ""
+    if _LOGARITHM.search(name):
+        is_offset = name.startswith("offset(")
+        remedy = "drop the rows with no exposure, which say nothing of a rate" if is_offset else "for zeros, try log1p"
+        hint = f" A logarithm needs positive values: {remedy}."
     return SelectionError(
         f"{name} is infinite or undefined in {count(rows, 'row')}.{hint} Correct those values, "
         "or set them to NaN in the frame to have them treated as missing."

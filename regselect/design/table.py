@@ -45,7 +45,8 @@ def _from_polars(series: Any) -> Any:
         return pd.Categorical(series.to_list(), series.dtype.categories.to_list() if kind == "Enum" else None)
     if zone := getattr(series.dtype, "time_zone", None):
         return pd.DatetimeIndex(series.to_numpy(), tz="UTC").tz_convert(zone)
-    return series.to_list() if series.dtype.is_nested() or kind == "Int128" else series.to_numpy()
+    is_beyond_numpy = series.dtype.is_nested() or kind in ("Int128", "UInt128")
+    return series.to_list() if is_beyond_numpy else series.to_numpy()
 
 
 def to_rows(data: Any) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from collections import Counter
 from ..errors import SelectionError, listing
 from .columns import ISO_DATE, to_number
 from .names import spell
-from .profiles import Profile
+from .profiles import IDENTIFIER_NAME, Profile
 
 FEW_LEVELS = 12
 _WHOLE, _PADDED = re.compile(r"[-+]?\d+|nan"), re.compile(r"0\d+")
@@ -20,7 +20,6 @@ _DATE_LIKE = re.compile(
 )
 # What people and spreadsheets write for a value that they lack, and pandas does not know.
 _PLACEHOLDERS = {"?", "??", ".", "--", "—", "n.a.", "\\n", "#value!", "#ref!", "#div/0!", "#num!", "#name?", "#null!"}
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|code|uuid)($|[\W_]))|[a-z]I[Dd]$")
 
 
 def is_identifier(name: str, profile: Profile) -> bool:
@@ -28,21 +27,22 @@ def is_identifier(name: str, profile: Profile) -> bool:
     counts = profile.counts
     if len(counts) <= max(2, 0.9 * counts.total()):
         return False
-    if profile.kind != "text" or profile.row_number:
+    if profile.kind != "text" or profile.is_serial:
         return True
-    if _IDENTIFIER_NAME.search(name) and all(map(_WHOLE.fullmatch, filter(to_number, counts))):
+    if IDENTIFIER_NAME.search(name) and all(map(_WHOLE.fullmatch, filter(to_number, counts))):
         return True
     if all(to_number(label) is not None for label in counts):
         return _is_code(counts)
     return not _holds_dates(counts) and not _holds_amounts(counts)
 
 
-def text_kind(name: str, counts: Counter[str], bare: bool, among_numbers: bool) -> str:
+def text_kind(name: str, profile: Profile, bare: bool, among_numbers: bool) -> str:
     """ "boxed" for numbers, "date" or "text". Ambiguous text is an error.
 
     A `bare` column is a term by itself, and nothing computes with it. `among_numbers` says that the frame has
     columns of real numbers, so that this one was not made text merely by how a file was read.
     """
+    counts = profile.counts
     column, as_factor = f"data[{name!r}]", f" Or write C({spell(name)}) to treat it as a factor." * bare
     strays = [label for label in counts if to_number(label) is None]
     if not strays:
@@ -70,9 +70,11 @@ def text_kind(name: str, counts: Counter[str], bare: bool, among_numbers: bool) 
         )
     for label in counts:
         if _folded(label) in _PLACEHOLDERS:
+            # read_csv compares each field as it was typed, with its spaces.
+            spellings = [*sorted(typed for typed in profile.padded if typed.strip() == label), label]
             raise SelectionError(
                 f"{name!r} has the level {label!r}, which may mark a missing value. If it does, pass "
-                f"na_values=[{label!r}] to read_csv.{as_factor}"
+                f"na_values={spellings!r} to read_csv.{as_factor}"
             )
     variants = spelling_variants(counts)
     for label, other in variants.items():

@@ -1,9 +1,13 @@
-"""The options that every kernel is compiled with, and the notice that compiling has begun."""
+"""The decorators that compile kernels with numba, and the notice that compiling has begun.
 
-import contextlib
+This module uses only numba's documented interface. On the versions of numba that have been tested, `pipeline` replaces
+parts of the compiler and the cache with quicker ones.
+"""
+
 import functools
 import gc
 import hashlib
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -11,19 +15,36 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
-from numba.core.runtime import rtsys
+from numba.core import event
 from numba.extending import overload, register_jitable
-
-from .pipeline import HelperCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Kernels work in their caller's arrays, so they need no reference counts (_nrt).
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = _OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+TESTED_VERSIONS = ("0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68")
+USES_OWN_PIPELINE = ".".join(numba.__version__.split(".")[:2]) in TESTED_VERSIONS
 HANDOVER_SECONDS = 3e-5  # what it costs to pass the interpreter lock to another thread, and get it back
+
+_KERNEL_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_HELPER_OPTIONS = dict(_KERNEL_OPTIONS)
+if USES_OWN_PIPELINE:
+    from . import pipeline
+
+    _KERNEL_OPTIONS |= pipeline.KERNEL_OPTIONS
+    _HELPER_OPTIONS |= pipeline.HELPER_OPTIONS
+
+# What reading a cache file raises if the file was cut short or overwritten.
+_DAMAGED_FILE = (EOFError, pickle.UnpicklingError, UnicodeDecodeError)
+
+
+def _digest() -> str:
+    """A fingerprint of every kernel's source, and of how they are compiled."""
+    digest = hashlib.sha256(bytes([USES_OWN_PIPELINE]))
+    for file in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_DIGEST = _digest()
 
 
 class _Unlocked:
@@ -35,36 +56,40 @@ def unlocked_seconds() -> float:
     return _Unlocked.seconds
 
 
-class _Cache(caching.FunctionCache):
-    """numba's cache on disk, in which a damaged file is a miss and a full disk is no error."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """numba's own also imports all that compiling needs, which takes a third of a second."""
-        rtsys.initialize(context)
-        try:
-            return self._load_overload(signature, context)
-        except Exception:  # unpickling a damaged file can raise nearly anything
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(Exception):
-            super().save_overload(*arguments)
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    """numba's compiled form of a function, with a cache on disk if there is a folder that it can write to."""
+    try:
+        if not USES_OWN_PIPELINE:
+            return numba.njit(cache=True, **_KERNEL_OPTIONS)(function)
+        return pipeline.with_cache(numba.njit(**_KERNEL_OPTIONS)(function), function)
+    except RuntimeError:
+        return numba.njit(**_KERNEL_OPTIONS)(function)
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and keep the machine code on disk where that is possible."""
     # numba stamps the cache with the kernel's own file alone, so it would miss a change to a helper in another.
-    function.__qualname__ += f"_{_SOURCES[:12]}"
-    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # numba found no folder that it can write to
-        compiled._cache = _Cache(function)
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = _dispatcher(function)
+
+    def call(*arguments: Any) -> Any:
+        """No kernel raises these errors itself. They come from the cache, before the kernel has run."""
+        nonlocal compiled
+        try:
+            try:
+                return compiled(*arguments)
+            except _DAMAGED_FILE:
+                compiled.recompile()  # this empties the cache
+                return compiled(*arguments)
+        except OSError:  # the disk is full, or the cache is another user's
+            if not compiled.signatures:
+                compiled = numba.njit(**_KERNEL_OPTIONS)(function)
+            return compiled(*arguments)
 
     @functools.wraps(function)
     def entry(*arguments: Any) -> Any:
         began = time.perf_counter()
-        result = compiled(*arguments)
+        result = call(*arguments)
         _Unlocked.seconds += max(time.perf_counter() - began - HANDOVER_SECONDS, 0.0)
         return result
 

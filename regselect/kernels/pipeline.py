@@ -2,14 +2,18 @@
 
 By default every helper is optimised and turned into machine code, and then again inside each function that calls it.
 Here a helper stays as it was lowered, and each kernel is optimised once, together with its helpers.
+
+All of this rests on numba's private classes, so `jit` imports it only on the versions of numba that it lists as tested.
 """
 
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import codegen, compiler
+from numba.core import caching, codegen, compiler
 from numba.core.compiler_machinery import PassManager
+from numba.core.runtime import rtsys
 
 # For closures, `with`, array expressions, literal arguments and branches on types.
 _UNUSED_PASSES = {
@@ -63,3 +67,21 @@ class KernelCompiler(compiler.CompilerBase):
 
 class HelperCompiler(KernelCompiler):
     library = _HelperLibrary
+
+
+# Kernels work in their caller's arrays, so they need no reference counts (_nrt).
+KERNEL_OPTIONS = {"pipeline_class": KernelCompiler, "_nrt": False, "no_cfunc_wrapper": True}
+HELPER_OPTIONS = KERNEL_OPTIONS | {"pipeline_class": HelperCompiler, "no_cpython_wrapper": True}
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own also imports all that compiling needs, which takes a third of a second."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
+def with_cache(dispatcher: Any, function: Callable[..., Any]) -> Any:
+    """Give a compiled function a cache on disk. That is a RuntimeError if no folder can be written."""
+    dispatcher._cache = _Cache(function)
+    return dispatcher

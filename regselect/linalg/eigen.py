@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..runtime import jobs
-from .lapack import call
+from .lapack import call, integer_type
 from .tiles import TILE, spans
 
 
@@ -18,7 +18,7 @@ def eigen(A: Floats) -> tuple[Floats, Floats]:
     packed, (values, band, scales), rows = np.array(A, dtype=float), np.empty((3, n)), np.empty((n, n))
     call("dsytrd", "L", n, packed, n, values, band, scales, np.empty(64 * n), 64 * n)
     jobs.checkpoint()
-    work, indices = np.empty(n * n + 4 * n + 1), np.empty(5 * n + 3, np.intc)
+    work, indices = np.empty(n * n + 4 * n + 1), np.empty(5 * n + 3, integer_type())
     if call("dstedc", "I", n, values, band, rows, n, work, len(work), indices, len(indices)):
         return np.linalg.eigh(A)
 
@@ -32,13 +32,13 @@ def eigen(A: Floats) -> tuple[Floats, Floats]:
 
 def largest_eigen(A: Floats, count: int, vectors: bool = True) -> tuple[Floats, Floats]:
     """The `count` largest eigenvalues in rising order, and, if asked for, their vectors as columns."""
-    n, found = len(A), np.zeros(1, np.intc)
+    n, found = len(A), np.zeros(1, integer_type())
     values, rows = np.empty(n), np.empty((count, n))
     failed = call(
         *("dsyevr", "V" if vectors else "N", "I", "L", n, np.array(A, dtype=float), n),
         *(0.0, 0.0, n - count + 1, n, 0.0),  # which eigenvalues, and how accurately
-        *(found, values, rows, n, np.empty(2 * n, np.intc)),
-        *(np.empty(64 * n), 64 * n, np.empty(10 * n, np.intc), 10 * n),
+        *(found, values, rows, n, np.empty(2 * n, integer_type())),
+        *(np.empty(64 * n), 64 * n, np.empty(10 * n, integer_type()), 10 * n),
     )
     if failed or found[0] != count:  # bisection cannot always cut through a cluster of equal values
         everything = np.linalg.eigh(A)

@@ -20,19 +20,35 @@ def _routine(name: str, count: int) -> Any:
     )
 
 
+@functools.cache
+def integer_type() -> type[np.signedinteger]:
+    """LAPACK's integers have 32 bits in most builds of SciPy, and 64 in some.
+
+    `ilaver` writes three small numbers. Given 64 bits of ones for each, a 32-bit build leaves half of them as they are.
+    """
+    version = np.full(3, -1, dtype=np.int64)
+    _routine("ilaver", 3)(*(version[i:].ctypes.data for i in range(3)))
+    return np.int64 if 0 <= version[0] < 2**31 else np.int32
+
+
 def _address(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.ctypes.data
     if isinstance(value, str):
         return value.encode()
-    return ctypes.byref(ctypes.c_double(value) if isinstance(value, float) else ctypes.c_int(value))
+    if isinstance(value, float):
+        return ctypes.byref(ctypes.c_double(value))
+    return ctypes.byref(ctypes.c_int64(value) if integer_type() is np.int64 else ctypes.c_int32(value))
 
 
 def call(name: str, *arguments: Any) -> int:
-    """Call a routine with all its arguments but the status, and return that. It sees a row-major matrix transposed."""
-    status = ctypes.c_int(0)
-    _routine(name, len(arguments) + 1)(*map(_address, arguments), ctypes.byref(status))
-    return status.value
+    """Call a routine with all its arguments but the status, and return that.
+
+    It sees a row-major matrix transposed. Arrays of integers must be of `integer_type()`.
+    """
+    status = np.zeros(1, integer_type())
+    _routine(name, len(arguments) + 1)(*map(_address, arguments), _address(status))
+    return int(status[0])
 
 
 def reflect(rows: Floats, block: int) -> Floats:

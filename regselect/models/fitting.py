@@ -99,7 +99,8 @@ class Regression:
 
         From a cold start, statsmodels freezes a coefficient once it is zero, and calls that converged.
         """
-        alpha = (l1 + l2) * (1.0 if self.raw is not None else self.moments.weight / len(self.model.exog))
+        total = (l1 + l2) * self.moments.weight  # the penalty beside half the RSS, of which statsmodels takes a mean
+        alpha = l1 + l2 if self.raw is not None else total / len(self.model.exog)
         tolerance, X = 1e-7 * (np.linalg.norm(start) + self.model.wendog.std()), self.model.wexog[:, self.first :]
         width = PANEL if min(X.shape) > MOST_COLUMNS else max(MOST_NUMBERS // len(X), MOST_COLUMNS)
         if len(start) <= width:
@@ -114,9 +115,7 @@ class Regression:
             Z = np.column_stack([X[:, panel], residuals])
             Z = triangle(Z) if len(Z) > Z.shape[1] else Z
             model, own = OLS(Z[:, -1], Z[:, :-1], hasconst=False), factors[panel]
-            slopes[panel] = _regularized(
-                model, alpha * len(X) / len(Z), l1, l2, slopes[panel], own, tolerance, (own == 1).all()
-            )
+            slopes[panel] = _regularized(model, total / len(Z), l1, l2, slopes[panel], own, tolerance, (own == 1).all())
             residuals -= X[:, panel] @ slopes[panel]
         return slopes
 

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
 
 from ..arrays import Floats
@@ -43,6 +44,7 @@ class _Job:
         self.pool: ThreadPoolExecutor | None = None
         self.running: set[Future] = set()
         self.pool_seconds = 0.0  # of processor time
+        self.lock = threading.Lock()
 
     def submit(self, task: Callable[[], T], pooled: bool = True) -> "Future[T]":
         most = UNLIMITED if _local.most == UNLIMITED else 1
@@ -51,11 +53,13 @@ class _Job:
             _local.job, _local.pooled, _local.most, began = self, pooled, most, time.thread_time()
             with blas.single_threaded():
                 result = task()
-            self.pool_seconds += time.thread_time() - began
+            with self.lock:
+                self.pool_seconds += time.thread_time() - began
             return result
 
-        self.pool = self.pool or ThreadPoolExecutor(self.threads + 1)  # one may stand in for the caller's
-        future = self.pool.submit(contextvars.copy_context().run, run)
+        with self.lock:
+            self.pool = self.pool or ThreadPoolExecutor(self.threads + 1)  # one may stand in for the caller's
+            future = self.pool.submit(contextvars.copy_context().run, run)
         if pooled:
             self.running.add(future)
             future.add_done_callback(self.running.discard)
@@ -86,6 +90,17 @@ class _Local(threading.local):
 _local = _Local()
 
 
+def available_cores() -> int:
+    """This process's share of the cores.
+
+    joblib knows the affinity mask and a container's quota. Its workers, and Dask's, are told their share in
+    OMP_NUM_THREADS, which may list a number for each level of nesting.
+    """
+    cores = joblib.cpu_count()
+    share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(share)) if share.isdecimal() and int(share) > 0 else cores
+
+
 @contextmanager
 def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[None]:
     """Run the block as one job. Inside another job, it is part of that one."""
@@ -93,11 +108,10 @@ def job(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[Non
         yield
         return
     check_choice("progress", progress, (None, True, False))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if n_jobs is None:
-        n_jobs = cores
+        n_jobs = available_cores()
     elif isinstance(n_jobs, Integral) and n_jobs < 0:  # as in joblib, -1 is every core and -2 is all but one
-        n_jobs = max(1, cores + 1 + n_jobs)
+        n_jobs = max(1, available_cores() + 1 + n_jobs)
     check_integer("n_jobs", n_jobs, 1)
     keep_freed_memory()
     current = _local.job = _Job(n_jobs, progress)
@@ -123,6 +137,12 @@ def scratch(shape: tuple[int, int]) -> Floats:
 def threads() -> int:
     """How many threads the caller may count on: one, if it is itself on a pool."""
     return 1 if _local.job is None or _local.pooled else min(_local.job.threads, _local.most)
+
+
+def stay_on_this_thread() -> None:
+    """Do the rest of the job on the caller's thread alone."""
+    if _local.job is not None:
+        _local.job.threads = 1
 
 
 def checkpoint() -> None:
@@ -173,13 +193,18 @@ def each(
         return [function(items[0])]
     _local.labelled += len(items) * (label is not None)
     results: list[Any] = [None] * len(items)
-    pending = iter(range(len(items)))  # shared: each thread takes the next position
     errors: dict[int, BaseException] = {}
+    pending = iter(range(len(items)))
+    lock = threading.Lock()  # without the interpreter lock, two threads could take the same position
+
+    def take_position() -> int | None:
+        with lock:
+            return next(pending, None)
 
     with tracking(label, len(items), unit) as advance:
 
         def drain() -> None:
-            for position in pending:
+            while (position := take_position()) is not None:
                 try:
                     checkpoint()
                     results[position] = function(items[position])

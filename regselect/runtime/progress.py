@@ -1,8 +1,9 @@
 """A progress bar that stays out of sight unless the work is long."""
 
+import importlib
+import importlib.util
 import threading
 import time
-import warnings
 from typing import Any
 
 from ..kernels.jit import compile_seconds
@@ -28,9 +29,9 @@ class Bar:
             if self.shown is not None:
                 self.shown.update(amount)
             elif clock() >= self.due:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # without ipywidgets, tqdm warns and then prints text
-                    from tqdm.auto import tqdm
+                # In a notebook without ipywidgets, tqdm.auto would warn before it fell back to text.
+                module = "tqdm.auto" if importlib.util.find_spec("ipywidgets") else "tqdm"
+                tqdm = importlib.import_module(module).tqdm
                 self.shown = tqdm(initial=self.done, leave=False, miniters=0, **self.options)
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """What every saved result shares: the format's number, and pandas objects as plain values."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,10 @@ def dump_index(index: Any) -> list[dict[str, Any]]:
 def load_index(saved: list[dict[str, Any]]) -> pd.Index:
     levels = []
     for level in saved:
-        index = pd.Index(
-            level["values"], dtype=level["dtype"] or level["values"].dtype, name=level["name"], tupleize_cols=False
-        )
+        index = pd.Index(level["values"], dtype=level["values"].dtype, name=level["name"], tupleize_cols=False)
+        if level["dtype"]:
+            # pandas cannot read back the name of every type, such as an Arrow dictionary's. The labels are all there.
+            with contextlib.suppress(TypeError, ValueError, NotImplementedError, ImportError):
+                index = pd.Index(level["values"], dtype=level["dtype"], name=level["name"], tupleize_cols=False)
         levels.append(index.tz_localize("UTC").tz_convert(level["zone"]) if level["zone"] else index)
     return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)

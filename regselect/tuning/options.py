@@ -18,6 +18,9 @@ SHARED = (
     *("convention", "sigma2", "seed", "n_jobs", "progress"),
 )
 
+LEAST_SQUARES_CRITERIA = ("cp", "adj_r2")
+_PREDICTION_SCORES = ("auc", "brier", "accuracy", "mae", "mse", "rmse")
+
 # What leaps, step, glmnet, pls and scikit-learn call the same things.
 _METHOD_SYNONYMS = {"exhaustive": "best", "both": "hybrid", "stepwise": "hybrid", "seqrep": "hybrid", "plsr": "pls"}
 _OPTION_SYNONYMS = {
@@ -25,6 +28,8 @@ _OPTION_SYNONYMS = {
     **dict.fromkeys(("lower_limits", "upper_limits", "positive"), "bounds"),
     **dict.fromkeys(("nfolds", "foldid"), "cv"),
     **{"force_in": "include", "direction": "method", "scale": "standardize", "random_state": "seed"},
+    **{"offset": "a term of the formula, as in y ~ . + offset(o)"},
+    **{"exposure": "a term of the formula, as in y ~ . - t + offset(log(t))"},
     **{"alpha": "penalty (or, for glmnet's alpha, l1_ratio)", "lambda": "penalty", "sample_weight": "weights"},
 }
 
@@ -49,6 +54,7 @@ def make_method(name: Any, options: dict[str, Any]) -> Method:
 
 
 def read_procedure(
+    family: Family,
     method: Any,
     criterion: Any = None,
     rule: Any = "min",
@@ -72,7 +78,7 @@ def read_procedure(
     criterion = made.implied_criterion(criterion)
     if criterion is None and (cv is not None or rule == "1se"):
         criterion = "cv"
-    check_criterion(made, criterion, rule)
+    check_criterion(made, family, criterion, rule)
     if cv is not None and "cv" not in made.criteria:
         raise SelectionError(f"method={made.name!r} has nothing for cv= to tune. Remove it; compare() gives its error.")
     return Procedure(made, Choice(criterion, rule, max_size), convention, sigma2, int(seed), validate=cv is not None)
@@ -83,8 +89,8 @@ def check_family(procedure: Procedure, family: Family) -> None:
         return
     if not procedure.method.any_family:
         raise least_squares_only(f"method={procedure.method.name!r}", family, 'Use method="ridge" or "elastic_net".')
-    if procedure.choice.criterion in ("cp", "adj_r2"):
-        raise least_squares_only(f"criterion={procedure.choice.criterion!r}", family, 'Use "aic", "bic" or "cv".')
+    if procedure.choice.criterion in LEAST_SQUARES_CRITERIA:
+        raise least_squares_only(f"criterion={procedure.choice.criterion!r}", family, 'Use "aic" or "bic".')
     if procedure.convention == "textbook":
         raise least_squares_only('convention="textbook"', family, "Leave it out.")
     if procedure.sigma2 is not None:
@@ -104,12 +110,17 @@ def lowered(name: Any) -> Any:
     return name.lower() if isinstance(name, str) else name
 
 
-def check_criterion(method: Method, criterion: Any, rule: Any) -> None:
+def check_criterion(method: Method, family: Family, criterion: Any, rule: Any) -> None:
     check_choice("rule", rule, ("min", "1se"))
     if criterion is not None and not (isinstance(criterion, str) and criterion in method.criteria):
+        usable = [name for name in method.criteria if family.is_gaussian or name not in LEAST_SQUARES_CRITERIA]
+        if isinstance(criterion, str) and criterion in _PREDICTION_SCORES:
+            hint = " evaluate() scores the chosen model's predictions."
+        else:
+            hint = did_you_mean(str(criterion), usable)
         raise SelectionError(
-            f"method={method.name!r} cannot choose by criterion={criterion!r}."
-            f"{did_you_mean(str(criterion), method.criteria)} Use {', '.join(map(repr, method.criteria))}."
+            f"method={method.name!r} cannot choose by criterion={criterion!r}.{hint} "
+            f"Use {', '.join(map(repr, usable))}."
         )
     if rule == "1se" and criterion != "cv":
         raise SelectionError(f'rule="1se" needs standard errors, which {criterion!r} lacks. Use criterion="cv".')

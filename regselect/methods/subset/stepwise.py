@@ -67,7 +67,7 @@ class Stepwise(Subset):
         if self.from_full and plan.rank == moments.n - terms.intercept:
             raise SelectionError(
                 f"{self.title} cannot start from the full model: its {moments.p:,} columns fit the {moments.n:,} "
-                'rows exactly. Use method="forward", "best", "lasso" or "pls".'
+                'rows exactly. Use method="forward", "best" or "lasso".'
             )
         model = problem.stepper(terms, self.moves).add(terms.forced)
         if self.from_full:
