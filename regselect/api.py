@@ -7,7 +7,7 @@ from .data import callers_scope, listed, load
 from .design import read_family
 from .runtime import jobs
 from .selection import Selection
-from .tuning import prepare, read_procedure, select_and_fit
+from .tuning import prepare, read_procedure, select_and_fit, tuning_splits
 
 
 def select(
@@ -52,8 +52,8 @@ def select(
         levels, ``cbind(events, failures)``, or proportions with the trials as `weights`.
     criterion : str, optional
         ``"bic"``, ``"aic"``, ``"aicc"``, ``"ebic"``, ``"cp"``, ``"adj_r2"``, ``"cv"``, or for stepwise ``"pvalue"``.
-        The default is ``"bic"`` for subsets. It is ``"cv"`` for the other methods, when `cv` is given, and
-        when the candidate columns outnumber half the rows.
+        The default is ``"bic"`` for subsets. It is ``"cv"`` for the other methods, when `cv` or `groups` is given,
+        and when the candidate columns outnumber half the rows, or for a binomial half the rarer class.
     cv : int, float, str, array or splitter, optional
         A number of folds (10 by default), ``"loo"``, a hold-out share, a column name or an array of fold
         labels, or a scikit-learn splitter. Each fold repeats the whole search and the scaling.
@@ -63,12 +63,13 @@ def select(
         Terms that are in every model, are never penalised, and are not compressed into components.
     max_size : int, optional
         The most columns (or components) that a model may have, not counting the intercept. Without it, forward
-        selection by cross-validation on wide data ends its path well past the optimum.
+        selection by cross-validation on large, wide data ends its path well past the optimum.
     weights : str or array, optional
-        A column name, or a weight for each row, as in weighted least squares.
+        A column name, or a weight for each row, as in weighted least squares. For a binomial or for counts, they count
+        trials, cases or exposure if they are whole, or if weight times response is. Others are sampling weights.
     groups : str or array, optional
         A column name, or a label for each row, for rows that belong together, such as a patient's visits. Folds and
-        half-samples keep each group whole, and inference is cluster-robust. ``.`` leaves the column out.
+        half-samples keep each group whole, and standard errors are clustered. ``.`` leaves the column out.
     missing : {"drop", "raise", "indicator"}, optional
         By default incomplete rows are dropped, unless that loses over half of them. ``"indicator"`` keeps
         them: a factor gains a level, and a number gains a was-missing column.
@@ -131,4 +132,6 @@ def select(
         )
         procedure, terms = prepare(procedure, dataset, include)
         splits = None if cv is None else dataset.splits(0, cv, procedure.seed)
+        if not isinstance(cv, str):  # "loo" asks for whole groups by name
+            splits = tuning_splits(dataset.sample, terms, splits, procedure.seed)
         return Selection(select_and_fit(dataset.design, terms, procedure, splits, (n_jobs, progress)))

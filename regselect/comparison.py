@@ -14,6 +14,8 @@ from .display.summary import describe_rows
 from .errors import SelectionError
 from .linalg import Terms
 from .methods import METHODS
+from .models.model import Fits
+from .problems import Problem
 from .runtime import jobs
 from .saving.tables import SavedTables
 from .selection import Selection
@@ -222,7 +224,14 @@ def _compare(
                 failures[label] = str(error)
             advance(1)
     results = {label: fit._result for label, fit in fits.items()}
-    nested = in_outer_folds(results, problem, outer, lambda i, fit, train, test: test.deviance(fit, train)[0])
+    # Negative binomials differ in theta, so all their deviances are measured from one saturated model: that with the
+    # theta of the best fit to all the rows.
+    theta = max(fits.values(), key=lambda fit: fit.llf).theta
+
+    def deviance(i: int, fit: Fits, train: Problem, test: Problem) -> float:
+        return test.deviance(fit, train)[0] - test.saturated_loss(theta)
+
+    nested = in_outer_folds(results, problem, outer, deviance)
     fits, failures = {label: fits[label] for label in nested.scores}, failures | nested.failures
     if "full" in failures:
         failures["full"] = "There are too many columns for the rows: the model would fit the training rows exactly."

@@ -1,7 +1,8 @@
-"""What predictions take from residuals: intervals for biased fits, and the way back from a transformed response."""
+"""What predictions take from residuals: held-out intervals, and the way back from a transformed response."""
 
 import ast
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,6 +18,13 @@ MOST_KEPT = 4001  # held-out residuals, or their quantiles
 _BASES = {"log": math.e, "log1p": math.e, "log10": 10.0, "log2": 2.0}
 
 
+def are_needed(result: Result) -> bool:
+    """Whether prediction intervals come from held-out residuals, since the model's own would be too small."""
+    if not result.model.family.is_gaussian or result.average is not None:
+        return False
+    return result.model.is_overfitted or not result.method.subsets
+
+
 def held_out_residuals(result: Result) -> Floats:
     """In rising order, for rows of weight 1, with each fold's model at the chosen place on its path."""
 
@@ -26,10 +34,15 @@ def held_out_residuals(result: Result) -> Floats:
         if splits.kind in ("loo", "holdout"):
             splits = rows.scheme(None, result.procedure.seed)
         folds = problem.folds(splits)
+        method = result.method.for_folds(outcome.path, folds.count)
+        started = jobs.clock()
+        plan = replace(
+            along(outcome.plan, outcome.path), started=started, deadline=started + result.method.most_seconds
+        )
 
         def residuals(i: int) -> Floats:
             train, test = folds.fold(i)[0], rows.take(rows.sides(splits, i)[1])
-            trial = in_fold(result.method, train, result.terms, along(outcome.plan, outcome.path))
+            trial = in_fold(method, train, result.terms, plan)
             model = train.report(trial.only(nearest_rows(trial.position, outcome.path.position)[outcome.row]))
             return -model.linear(rows.Z[np.ix_(test.rows, model.columns)], less=test.y) * np.sqrt(
                 test.own(rows.weights)

@@ -175,7 +175,10 @@ class Selection(Reported):
 
     def _criterion_value(self, name: str) -> float:
         result = self._result  # an average has no accepted degrees of freedom
-        return float(result.path_columns[name][result.row]) if result.average is None else np.nan
+        if result.average is not None or "aic" not in result.method.criteria:
+            return np.nan
+        df = float(result.outcome.path.df[result.outcome.row])
+        return result.outcome.plan.criteria.of_fit(name, result.model.llf, result.model.deviance, df)
 
     @property
     def notes(self) -> list[str]:
@@ -340,9 +343,9 @@ class Selection(Reported):
             Or one row, as a Series or a dict. It needs only the columns of the chosen model. A Dask frame gives
             a lazy result. By default, the training rows.
         interval : {"confidence", "prediction"}, optional
-            For subset methods, add the ordinary interval, which takes the model as given. Outside least squares there
-            is only ``"confidence"``, which is made on the scale of the link. For shrinkage and components there is
-            only ``"prediction"``, from the quantiles of held-out residuals.
+            ``"confidence"`` is for subset methods. It takes the model as given, allows for any `groups`, and is made on
+            the scale of the link. ``"prediction"`` is for least squares. It comes from the quantiles of held-out
+            residuals, unless the model is a subset that was chosen from few columns for its rows.
         level : float
             The interval's coverage.
         unseen : {"raise", "nan", "mean"}
@@ -374,7 +377,9 @@ class Selection(Reported):
                 f"{remedy}, or use one model of best, forward, backward or hybrid."
             )
         with jobs.job(*result.running):
-            reach = residuals.reach(result, level) if interval and not result.is_subset else None
+            reach = (
+                residuals.reach(result, level) if interval == "prediction" and residuals.are_needed(result) else None
+            )
             inverse = residuals.inverse(result) if which == "original" else None
         predictor = Predictor(result.design.encoding, result.model, unseen, interval, level, which, reach, inverse)
         if data is None:
@@ -405,7 +410,7 @@ class Selection(Reported):
             with contextlib.suppress(SelectionError):
                 if result.model.components is not None:
                     self._reconstruction()
-                if self.family == "gaussian" and not result.method.subsets:
+                if residuals.are_needed(result):
                     residuals.held_out_residuals(result)
         return Selection(result.without_rows())
 

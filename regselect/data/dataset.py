@@ -32,6 +32,7 @@ from ..linalg import Terms
 from . import splits as schemes
 from .sample import Rows, Sample
 from .splits import Splits
+from .weights import read_weights
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Design:
     index: pd.Index | None  # of the rows in use
     notes: tuple[str, ...]
     groups: int | None = None  # how many
+    total_weight: float | None = None  # where weights count trials, cases or exposure
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,13 @@ class Dataset:
     report: EncodingReport
     labelled: list[Splits | None]  # for each value of cv=, its scheme, if it gives labels
 
+    @property
+    def sample(self) -> Sample:
+        assert self.design.sample is not None
+        return self.design.sample
+
     def splits(self, which: int, cv: Any, seed: int) -> Splits:
-        sample = self.design.sample
-        assert sample is not None
-        return self.labelled[which] or sample.scheme(cv, seed)
+        return self.labelled[which] or self.sample.scheme(cv, seed)
 
     def _read_terms(self, given: Any, split: bool) -> list[Term | str]:
         encoding, request = self.design.encoding, self.request
@@ -113,10 +118,14 @@ def load_in_memory(request: Request, missing: str | None, cvs: list[Any]) -> Dat
     index = table.frame.index if rows is None else table.frame.index[rows]
     check_values(encoding.response, Z[:, -1], encoding.family)
     trials = encoding.outcomes(table, rows)[1] if request.formula.is_counted else None
+    notes, total_weight = tuple(report.notes), None
+    if w is not None and request.weights is not None and not encoding.family.has_free_dispersion:
+        w, total_weight, more = read_weights(w, Z[:, -1], trials)
+        notes += more
     labels = None if request.groups is None else _group_codes(table, request.groups, rows)
     known = {"offset": encoding.offset(table, rows), "trials": trials, "labels": labels, "source": (table.n, rows)}
     groups = None if labels is None else int(labels.max()) + 1
-    design = Design(encoding, Rows.of(encoding, Z, w, **known), index, tuple(report.notes), groups)
+    design = Design(encoding, Rows.of(encoding, Z, w, **known), index, notes, groups, total_weight)
     labelled = [_labelled(table, name, cv, rows) for name, cv in zip(request.fold_columns, cvs)]
     table.memo.clear()  # on wide data it holds a copy of the frame
     return Dataset(design, request, report, labelled)

@@ -38,6 +38,11 @@ class Sample:
         """Each row's group, numbered from 0 with none left out."""
         return None
 
+    @property
+    def rarer_class(self) -> float | None:
+        """Of a binomial response, the number of events or of failures, whichever is smaller."""
+        return None
+
     def scheme(self, cv: Any, seed: int) -> Splits:
         """The one for a value of `cv=` that is not fold labels."""
         return from_option(cv, self.n, seed)
@@ -142,6 +147,13 @@ class Rows(Sample):
     def groups(self) -> Ints | None:  # type: ignore[override]
         return None if self.labels is None else np.unique(self.labels[self.rows], return_inverse=True)[1]
 
+    @property
+    def rarer_class(self) -> float | None:
+        if not self.is_binomial:
+            return None
+        weights = self.own(self.weights)
+        return float(min(weights @ self.y, weights @ (1 - self.y)))
+
     def scheme(self, cv: Any, seed: int) -> Splits:
         return from_option(cv, self.n, seed, self.y if self.is_binomial else None, self.groups)
 
@@ -158,7 +170,12 @@ class Rows(Sample):
         known = self._dealt
         if known is None or known[0] is not splits:
             strata = self._strata() if splits.kind in ("folds", "holdout") else None
-            folds = splits.fold_of(0, self.n, self.n) if strata is None else self._by_row(splits.stratified(strata))
+            if strata is None:
+                folds = splits.fold_of(0, self.n, self.n)
+            elif splits.within_groups:
+                folds = splits.stratified(self.groups)
+            else:
+                folds = self._by_row(splits.stratified(strata))
             known = self._dealt = splits, folds
         return known[1]
 

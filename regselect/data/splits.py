@@ -25,6 +25,8 @@ class Splits:
     labels: Ints | None = None  # None where they are a column of partitioned data
     pairs: list[tuple[Ints, Ints]] | None = None
     splitter: Any = None  # what made the pairs, if it can split other rows too
+    repeats: float = 1.0  # how many folds test each tested row, on average
+    within_groups: bool = False  # whether seeded folds share out each group's rows, and do not keep it whole
 
     def fold_of(self, start: int, stop: int, n: int) -> Ints:
         """The fold that tests each of the rows start:stop out of n, or -1."""
@@ -60,12 +62,18 @@ class Splits:
             kept = [(a[a >= 0], b[b >= 0]) for a, b in ((place[a], place[b]) for a, b in self.pairs)]
             return from_pairs([(train, test) for train, test in kept if len(train) and len(test)], len(rows))
         cv = {"folds": min(self.count, _units(len(rows), groups)), "holdout": self.share, "loo": "loo"}[self.kind]
-        return from_option(cv, len(rows), self.seed, groups=groups)
+        return replace(from_option(cv, len(rows), self.seed, groups=groups), within_groups=self.within_groups)
 
     def describe(self) -> str:
         if self.kind == "holdout":
             return f"a {self.share:.0%} hold-out"
-        return "leave-one-out cross-validation" if self.kind == "loo" else f"{self.count}-fold cross-validation"
+        if self.kind == "loo":
+            return "leave-one-out cross-validation"
+        if self.repeats == 1:
+            return f"{self.count}-fold cross-validation"
+        if self.repeats.is_integer() and self.count % self.repeats == 0:
+            return f"{self.count / self.repeats:.0f}-fold cross-validation, repeated {self.repeats:.0f} times"
+        return f"cross-validation on {self.count:,} overlapping splits"
 
 
 def by_strata(strata: Any, rng: np.random.Generator) -> Ints:
@@ -154,4 +162,6 @@ def from_pairs(pairs: Any, n: int) -> Splits:
             f"Each split of cv= needs training and test positions among the {n} rows, and neither side "
             "may be empty. Check the splits, or pass fold labels, one for each row of data."
         )
-    return Splits("pairs", len(arrays), pairs=[(a.astype(np.int64), b.astype(np.int64)) for a, b in arrays])
+    positions = [(train.astype(np.int64), test.astype(np.int64)) for train, test in arrays]
+    tested = np.concatenate([np.unique(test) for _, test in positions])
+    return Splits("pairs", len(positions), pairs=positions, repeats=len(tested) / len(np.unique(tested)))

@@ -42,6 +42,11 @@ class Family:
         return self.name == "negative_binomial" and self.theta is None
 
     @property
+    def has_free_dispersion(self) -> bool:
+        """Whether a variance is estimated, so that only the ratios of the weights matter."""
+        return self.name in ("gaussian", "gamma")
+
+    @property
     def description(self) -> str:
         return f"{self.name.replace('_', ' ').capitalize()} family, {self.link} link"
 
@@ -55,13 +60,6 @@ class Family:
 
     def linear(self, mean: Floats) -> Floats:
         return _FUNCTIONS[self.link](mean if self.is_gaussian else self.inside(mean))
-
-    def in_statsmodels(self, theta: float | None) -> Any:
-        from statsmodels.genmod import families
-
-        link = getattr(families.links, self.link.capitalize())()
-        kind = getattr(families, self.name.title().replace("_", ""))
-        return kind(link) if theta is None else kind(link, alpha=1 / theta)
 
 
 GAUSSIAN = Family()

@@ -45,7 +45,7 @@ class _Residuals:
             values,
             values,
             signs * np.sqrt(law.pearson_terms(fitted)),
-            law.information(fitted),
+            law.information(model.family.linear(fitted)),
         )
 
 
@@ -80,9 +80,7 @@ def panels(result: Result, ax: Any) -> Any:
     model, found, ax = result.model, _Residuals.of(result, "The diagnostic plots"), drawing.panels(ax, 2, 2, 2.9)
     (first, second, third, fourth), h, n = np.ravel(ax), _leverages(result, found.weights), model.n
     rank = max(h.sum(), 1)
-    dispersion = (
-        np.square(found.pearson).sum() / max(n - rank, 1) if model.family.name in ("gaussian", "gamma") else 1.0
-    )
+    dispersion = np.square(found.pearson).sum() / max(n - rank, 1) if model.family.has_free_dispersion else 1.0
     spread = np.sqrt(np.where(h < 1 - 1e-9, 1 - h, np.nan) * (dispersion or np.nan))
     standard, pearson = found.weighted / spread, found.pearson / spread
     known = np.flatnonzero(np.isfinite(standard))

@@ -42,9 +42,21 @@ def describe_rows(n: int, groups: int | None, weighted: bool = False) -> str:
     return f"{n:,} {'weighted ' * weighted}rows" + (f" in {groups:,} groups" if groups else "")
 
 
+def describe_sample(result: Result) -> str:
+    design = result.design
+    text = describe_rows(result.model.n, design.groups, design.encoding.reader.weights is not None)
+    if (total := design.total_weight) is None:
+        return text
+    return (
+        f"{text}, with a total weight of {total:,.0f}"
+        if total >= 1000
+        else f"{text}, with a total weight of {total:.4g}"
+    )
+
+
 def _overview(result: Result) -> list[str]:
     procedure, columns, row = result.procedure, result.path_columns, result.row
-    rows = describe_rows(result.model.n, result.design.groups, result.design.encoding.reader.weights is not None)
+    rows = describe_sample(result)
     first = f"{rows}; {count(len(result.terms), 'candidate term')} in {count(int(result.terms.starts[-1]), 'column')}."
     model, family = result.model, result.model.family
     if not family.is_gaussian:

@@ -55,7 +55,7 @@ class Line:
 
     def __init__(self, result: Result) -> None:
         self.problem, self.terms, self.splits = result.problem("inference()"), result.terms, result.scheme
-        self.procedure = result.procedure.for_rerun(self.terms, self.problem.sample.n, result.outcome, exact=True)
+        self.procedure = result.procedure.for_rerun(self.terms, self.problem.sample, result.outcome, exact=True)
         self.result, self.chosen = result, result.outcome.columns(self.terms)
         if result.outcome.is_unproven and not self._chooses_alike(self.problem.sample):
             raise SelectionError(

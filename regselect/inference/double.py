@@ -1,12 +1,12 @@
 """Double selection (Belloni, Chernozhukov and Hansen): the controls that predict the response, or a treatment."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Bools, Ints
 from ..errors import SelectionError, listing
-from ..linalg import in_turn
+from ..linalg import Terms, in_turn
 from ..problems import LeastSquares, Problem
 from ..runtime import jobs
 from ..tuning import Procedure, Result, run
@@ -14,34 +14,85 @@ from ..tuning import Procedure, Result, run
 PURPOSE = 'inference(how="double")'
 
 
-def select_controls(result: Result, treatments: Bools) -> Ints:
-    """The columns of all those selections and of a chosen subset, with the treatments' last."""
-    terms, rows, problem = result.terms, result.rows(PURPOSE), result.problem(PURPOSE)
-    candidates = ~terms.with_interactions(treatments)
-    among, places, treated = terms.among(candidates), terms.columns(candidates), terms.columns(treatments)
-    own = result.procedure.for_rerun(among, rows.n, result.outcome)
-    # The lowest CV error keeps many controls that only fit the noise, and those would make the interval too short.
-    own = replace(own, choice=replace(own.choice, rule="1se")) if own.tuned and not own.method.subsets else own
-    choice = replace(own.choice, size=None, penalty=None)
-    other = replace(own, method=own.method.for_other_response(), choice=choice, sigma2=None).for_rows(among, rows.n)
-    # Outside least squares, a treatment is predicted with the weights that its own slope is estimated with.
-    weights = rows.weights if problem.is_quadratic else problem.scoring(result.model).weights
+@dataclass(frozen=True)
+class Adjustment:
+    treatments: Bools  # those that were named, and the included terms that are made from them
+    columns: Ints  # of the controls, and then the treatments' independent ones
+    controls: list[str]
+    left_out: list[str]  # the chosen model's other terms that are made from a treatment
 
-    def chosen_for(column: int) -> Ints:
-        Z = np.take(rows.Z, np.append(places, column), axis=1)
-        if column < 0:
-            return select(own, problem.on(rows.with_values(Z)))
-        return select(other, LeastSquares(rows.holding(Z, weights), problem.intercept))
 
-    def select(procedure: Procedure, part: Problem) -> Ints:
-        return places[run(procedure, part, among, result.splits).columns(among)]
+def select_controls(result: Result, named: Bools) -> Adjustment:
+    """The union of the controls for the response, those for each column of a treatment, and a chosen subset.
 
-    found = [] if among.forced.all() else jobs.each(chosen_for, [-1, *treated.tolist()], label="Double selection")
-    kept = result.members if result.method.subsets else terms.forced | (result.members & ~candidates)
-    columns = np.append(np.setdiff1d(np.concatenate([terms.columns(kept), *found]), treated), treated)
+    A term that is made from a treatment is never a control, since the treatment's slope would then be its effect at one
+    arbitrary point. If it is included, it is tested as well. Otherwise it is left out.
+    """
+    terms, problem = result.terms, result.problem(PURPOSE)
+    derived = _made_from(result, named)
+    treatments = derived & terms.forced
+    treated = terms.columns(treatments)
+    kept = result.members if result.method.subsets else terms.forced
+    controls = np.union1d(terms.columns(kept & ~derived), _predictors(result, ~derived, treated))
+
+    treated = treated[np.sort(in_turn(problem.moments.take(treated), problem.intercept).basis)]
+    columns = np.append(controls, treated)
     if not np.isin(columns[in_turn(problem.moments.take(columns), problem.intercept).basis], treated).any():
         raise SelectionError(
             f"The controls determine {listing(result.term_names(treatments))} exactly, so its effect cannot be told "
             "from theirs. Remove the controls that it is made from, or name the treatment alone in terms=."
         )
-    return columns
+    left_out = result.term_names(result.members & derived & ~treatments)
+    return Adjustment(treatments, columns, _names(result, controls), left_out)
+
+
+def _made_from(result: Result, treatments: Bools) -> Bools:
+    """The treatments, their interactions, and any function of one that is a bare column, such as I(t^2) of t."""
+    encoding, terms = result.design.encoding, result.terms
+    # With split factors, several of the search's terms belong to one of the formula's.
+    variables = [encoding.terms[t] for t in encoding.starts.searchsorted(terms.starts[:-1], side="right") - 1]
+    bare = {variables[t][0] for t in np.flatnonzero(treatments) if len(variables[t]) == 1}
+    uses_one = [any(bare.intersection(encoding.reader.columns_of(name)) for name in term) for term in variables]
+    return terms.with_interactions(treatments | np.array(uses_one, dtype=bool))
+
+
+def _predictors(result: Result, candidates: Bools, treated: Ints) -> Ints:
+    """The columns that the method chooses for the response, and for each treated column."""
+    rows, problem = result.rows(PURPOSE), result.problem(PURPOSE)
+    among, places = result.terms.among(candidates), result.terms.columns(candidates)
+    if among.forced.all():
+        return places
+    own = _generous(result.procedure.for_rerun(among, rows, result.outcome), among, rows.n)
+    choice = replace(own.choice, size=None, penalty=None)
+    other = replace(own, method=own.method.for_other_response(), choice=choice, sigma2=None)
+    # Outside least squares, a treatment is predicted with the weights that its own slope is estimated with.
+    weights = rows.weights if problem.is_quadratic else problem.scoring(result.model.as_fits()).weights
+
+    def chosen_for(column: int) -> Ints:
+        Z = np.take(rows.Z, np.append(places, column), axis=1)
+        if column < 0:
+            return select(own, problem.on(rows.with_values(Z)))
+        sample = rows.holding(Z, weights)
+        return select(other.for_rows(among, sample), LeastSquares(sample, problem.intercept))
+
+    def select(procedure: Procedure, part: Problem) -> Ints:
+        return places[run(procedure, part, among, result.splits).columns(among)]
+
+    return np.concatenate(jobs.each(chosen_for, [-1, *treated.tolist()], label="Double selection"))
+
+
+def _generous(procedure: Procedure, terms: Terms, n: int) -> Procedure:
+    """A needless control costs a little precision, and a missed one biases the estimate, so strict rules are eased."""
+    criterion = procedure.choice.criterion
+    if criterion in ("bic", "ebic") and 2 * terms.starts[-1] <= n:
+        criterion = "aic"
+    return replace(procedure, choice=replace(procedure.choice, criterion=criterion, rule="min", automatic=False))
+
+
+def _names(result: Result, columns: Ints) -> list[str]:
+    """A term's name where all its columns are there, and otherwise theirs."""
+    terms, names = result.terms, []
+    for t in np.flatnonzero(terms.holding(columns)).tolist():
+        own = columns[(columns >= terms.starts[t]) & (columns < terms.starts[t + 1])]
+        names += [terms.names[t]] if len(own) == terms.widths[t] else result.names(own)
+    return names

@@ -18,7 +18,7 @@ from ..runtime import jobs
 from ..tuning import Result, check_selects_terms, read_terms, rerun_on
 from . import truncated
 from .conditional import Line
-from .double import select_controls
+from .double import Adjustment, select_controls
 from .sandwich import Contrast, Sandwich
 
 COLUMNS = ["coef", "p_value", "lower", "upper", "std_err", "joint_p_value"]
@@ -34,6 +34,7 @@ class Inference:
     how: str  # or "given", where nothing was selected
     cov: str
     groups: int | None  # among the rows that tested it
+    adjustment: Adjustment | None  # of double selection
 
 
 def usual_way(result: Result) -> str:
@@ -50,29 +51,76 @@ def infer(result: Result, level: float, how: str, cov: Any, terms: Any, widest: 
     if not given:
         check_selects_terms(result, "inference()")
     wanted = np.ones(len(result.terms), dtype=bool) if terms is None else read_terms(terms, result.terms)
-    problem, columns, line = result.problem("inference()"), result.model.columns, None
+    problem, columns = result.problem("inference()"), result.model.columns
+    line, adjustment = None, None
     if how == "double":
-        wanted = _treatments(result, None if terms is None else wanted)
-        columns = select_controls(result, wanted)
+        adjustment = select_controls(result, _treatments(result, None if terms is None else wanted))
+        wanted, columns = adjustment.treatments, adjustment.columns
+        if adjustment.left_out:
+            warn(left_out_note(adjustment.left_out))
     elif how == "split":
-        problem, columns = _split(result)
-    elif not given:
-        if not problem.is_quadratic:
+        half, columns = _split(result)
+        problem, columns = half, _independent(problem, columns)
+    else:
+        columns = _independent(problem, columns)
+        if not given and not problem.is_quadratic:
             raise least_squares_only("Conditional inference", result.model.family, 'Use inference(how="split").')
-        if terms is not None and (absent := result.term_names(wanted & ~result.members)):
+        if not given and terms is not None and (absent := result.term_names(wanted & ~result.members)):
             raise SelectionError(f"{listing(absent)} is not in the chosen model. To test it, pass it as include=.")
-        line = Line(result)
-    model = problem.fit(columns[np.sort(in_turn(problem.moments.take(columns), problem.intercept).basis)])
+        line = None if given else Line(result)
+
+    model = problem.fit(_independent(problem, columns))
     spanning = model.columns if line is None else np.arange(problem.moments.p)
-    sample = problem.sample if problem.is_quadratic else problem.scoring(model)
+    sample = problem.sample if problem.is_quadratic else problem.scoring(model.as_fits())
     sandwich = Sandwich(sample, problem.intercept, model.columns, spanning, cov, _variance(result, model))
     places = np.flatnonzero(wanted[owners(result.terms.starts, model.columns)])
     places = places[np.argsort(model.columns[places])]
-    table = _table(result, model, sandwich, line, places, level, widest, problem.unbounded(model.columns))
+    table = _table(result, model, sandwich, line, places, level, widest, model.separated)
+    shown = np.sort(columns[wanted[owners(result.terms.starts, columns)]])
+    if len(model.columns) < len(columns):
+        table = _without_confounded(result, problem, columns, table.reindex(result.names(shown)), shown)
+    if adjustment is not None:
+        table.attrs["controls"] = adjustment.controls
     groups = None if problem.sample.groups is None else int(problem.sample.groups.max()) + 1
-    return Inference(
-        table, model.columns[places], model, level, "given" if given and how == "conditional" else how, cov, groups
+    way = "given" if given and how == "conditional" else how
+    return Inference(table, shown, model, level, way, cov, groups, adjustment)
+
+
+def left_out_note(names: list[str]) -> str:
+    return (
+        f"Double selection leaves out {listing(names)}, which the chosen model has, so that the estimate is an average "
+        "effect. To test how the effect varies, pass such terms as include= too."
     )
+
+
+def _independent(problem: Problem, columns: Ints) -> Ints:
+    """Those of the columns that the earlier ones do not span on the problem's rows."""
+    return columns[np.sort(in_turn(problem.moments.take(columns), problem.intercept).basis)]
+
+
+def _without_confounded(
+    result: Result, problem: Problem, columns: Ints, table: pd.DataFrame, shown: Ints
+) -> pd.DataFrame:
+    """The table of the `shown` columns, with NaN for each slope that the testing rows cannot tell from others.
+
+    Dropping one of some dependent columns gives the others a new meaning. If a half of the rows lacks the reference
+    level, say, the other levels would be measured from the last. Their joint test still holds.
+    """
+    qr = in_turn(problem.moments.take(columns), problem.intercept)
+    lost = np.zeros(len(shown), dtype=bool)
+    for aliased, loadings in zip(*qr.dependencies()):
+        involved = columns[np.append(qr.basis[loadings != 0], aliased)]
+        is_involved = np.isin(shown, involved)
+        lost |= is_involved
+        if len(np.unique(owners(result.design.encoding.starts, involved))) > 1:
+            table.loc[is_involved, "joint_p_value"] = np.nan
+    table.loc[lost, COLUMNS[:-1]] = np.nan
+    if lost.any():
+        warn(
+            "The rows that test the model cannot tell these columns from the others, as when they lack a level, so "
+            f"they have no estimate: {listing(result.names(shown[lost]))}."
+        )
+    return table
 
 
 def _read_cov(result: Result, cov: Any) -> str:

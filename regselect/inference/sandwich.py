@@ -1,4 +1,4 @@
-"""The covariance of a model's slopes: ordinary, robust to unequal variances (HC3), or robust to clusters."""
+"""The covariance of a model's slopes: ordinary, robust to unequal variances (HC3), or to clusters (the jackknife)."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from ..arrays import Floats, Ints
 from ..data import Rows, Sample
 from ..errors import SelectionError
 from ..linalg import Moments, in_turn
+from ..models.clusters import jackknife
 
 FEW = 10  # degrees of freedom, below which a slope that rests on few rows or groups gets its own
 
@@ -53,7 +54,7 @@ class Sandwich:
         if self.spare < 1 and (variance is None or cov != "nonrobust"):
             raise SelectionError(
                 f"inference() needs residuals, and with {moments.n} rows a model of {len(self.basis):,} columns leaves "
-                'none. Pass sigma2= to select(), or use inference(how="split").'
+                'none. Use inference(how="split")' + ", or pass sigma2= to select()" * (variance is None) + "."
             )
         self.df = self.spare if variance is None else math.inf
         self.variance = rss / self.spare if variance is None else variance
@@ -69,9 +70,13 @@ class Sandwich:
             self.Q, residuals = self._coordinates(rows.Z[rows.rows], weights)
             self.summing = sparse.csr_array((np.ones(rows.n), (rows.groups, np.arange(rows.n))))
             self.constant = np.sqrt(weights / moments.weight) * intercept
-            correction = math.sqrt(count / max(count - 1, 1) * (rows.n - 1) / self.spare)
-            self.sums = correction * (self.summing @ (self.Q * residuals[:, None]))
-            self.meat, self.df = _products(self.sums) + self.meat * (moments.floor / rss), count - 1
+            with_constant = np.column_stack([self.constant, self.Q])[:, 1 - intercept :]
+            changes, unseen = jackknife(with_constant, residuals, rows.groups, self.variance)
+            self.sums = changes[:, int(intercept) :]
+            self.meat = (
+                _products(self.sums) + _products(unseen[:, int(intercept) :]) + self.meat * (moments.floor / rss)
+            )
+            self.df = count - 1
 
     def _coordinates(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Some rows of Q, and their residuals."""

@@ -16,6 +16,7 @@ from .likelihood import (
     DECREMENT,
     DEVIANCE,
     GRADIENT,
+    KEPT,
     LOG_THETA,
     MOVE,
     OWN_MOVE,
@@ -42,6 +43,7 @@ from .likelihood import (
 DAMPING = 1e-13  # of the Hessian's diagonal, which keeps it invertible when separation takes rows' curvature away
 FAILED, EXACT, FLOOR = range(3)  # what a fit has found: nothing, its deviance, or a floor under it
 MOST_ROOM = 0.86  # 1 - exp(-2), as the probit's bound needs
+NEAR_LIMIT = 7.0  # a log theta this close to its limit stands for the Poisson
 ROUGH = 4.0  # a fit that may end at a floor does so once a step promises a fall in the loss of less than this
 
 
@@ -172,6 +174,28 @@ def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
     return FAILED, 0.0
 
 
+@helper
+def _other_theta(s: Glm) -> float:
+    """A log theta to fit from again, or nan if no other maximum could be higher than the one just found.
+
+    The likelihood can peak both at a finite theta and in the Poisson limit, where a few large counts can be taken for
+    either noise or signal. So a fit that ends at one is tried from the other side.
+    """
+    if _has_floors(s):
+        return math.nan
+    if s.at[LOG_THETA] > s.most_log_theta - NEAR_LIMIT:
+        return min(s.cold[1], 0.0)
+    return s.most_log_theta if s.at[DEVIANCE] > s.poisson_floor else math.nan
+
+
+@helper
+def _start_cold(s: Glm, k: int, log_theta: float) -> None:
+    for j in range(k):
+        s.vectors[B, j] = 0.0 if j else s.cold[0]
+    s.at[LOG_THETA] = log_theta
+    evaluate(s, k)
+
+
 @kernel
 def fit(s: Glm, k: int, limit: float) -> tuple[int, float]:
     """Fit the first k columns, from the coefficients B. The first column is the constant, if the model has one.
@@ -179,19 +203,32 @@ def fit(s: Glm, k: int, limit: float) -> tuple[int, float]:
     Return what was found, and that loss. The fit may stop at a floor that is above `limit`. The solution is
     B + STEP, which the rows and T are one small step short of.
     """
-    for attempt in range(2):
-        if attempt or not evaluate(s, k) <= s.cold[2] * (1.0 + 1e-9):
-            for j in range(k):
-                s.vectors[B, j] = 0.0 if j else s.cold[0]
-            s.at[LOG_THETA] = s.cold[1]
-            evaluate(s, k)
+    is_cold = not evaluate(s, k) <= s.cold[2] * (1.0 + 1e-9)
+    if is_cold:
+        _start_cold(s, k, s.cold[1])
+    found, value = _descend(s, k, limit)
+    if found == FAILED and not is_cold:
+        _start_cold(s, k, s.cold[1])
         found, value = _descend(s, k, limit)
-        if found == EXACT:
-            s.at[LOG_THETA] += value
-            return EXACT, loss(s, max(s.at[DEVIANCE] - s.at[DECREMENT], 0.0))
-        if found == FLOOR:
-            return FLOOR, value
-    return FAILED, math.nan
+    if found != EXACT:
+        return found, value if found == FLOOR else math.nan
+
+    other = _other_theta(s)
+    if not math.isnan(other):
+        deviance = s.at[DEVIANCE]
+        log_theta = s.at[LOG_THETA]
+        for j in range(k):
+            s.vectors[KEPT, j] = s.vectors[B, j]
+        _start_cold(s, k, other)
+        found, value = _descend(s, k, limit)
+        if found == FAILED or not s.at[DEVIANCE] < deviance + s.floor:
+            for j in range(k):
+                s.vectors[B, j] = s.vectors[KEPT, j]
+            s.at[LOG_THETA] = log_theta
+            evaluate(s, k)
+            found, value = _descend(s, k, limit)
+    s.at[LOG_THETA] += value
+    return found, loss(s, max(s.at[DEVIANCE] - s.at[DECREMENT], 0.0))
 
 
 @helper

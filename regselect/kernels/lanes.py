@@ -29,11 +29,11 @@ _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _INT32 = ir.IntType(32)
 
 
-def aligned(rows: int, least: int, dtype: type = np.float64) -> Floats:
+def aligned(rows: int, least: int) -> Floats:
     """An empty matrix of at least so many columns, whose rows start on cache lines, but not on the same cache set."""
-    line = 64 // np.dtype(dtype).itemsize
+    line = 8  # numbers in a cache line
     width = (-(-least // line) | 1) * line
-    memory: Floats = np.empty(rows * width + line, dtype)
+    memory: Floats = np.empty(rows * width + line)
     start = -memory.ctypes.data // memory.itemsize % line
     return memory[start : start + rows * width].reshape(rows, width)
 
@@ -89,10 +89,6 @@ def _address(builder: Any, data: Any, start: Any) -> Any:
     return builder.bitcast(builder.gep(data.pointer, [start]), ir.VectorType(data.element, LANES).as_pointer())
 
 
-def _widened(builder: Any, value: Any) -> Any:
-    return value if value.type == _DOUBLES else builder.fpext(value, _DOUBLES)
-
-
 def _repeat(builder: Any, value: Any) -> Any:
     vector = ir.VectorType(value.type, LANES)(ir.Undefined)
     first = builder.insert_element(vector, value, _INT32(0))
@@ -108,7 +104,7 @@ def _emit_head(builder: Any, data: Any, start: Any, length: Any) -> Any:
     mask = builder.icmp_signed("<", _WORDS(list(range(LANES))), _repeat(builder, length))
     address, vector = _address(builder, data, start), ir.VectorType(data.element, LANES)
     name = f"llvm.masked.load.v8{data.element.intrinsic_name}.p0"
-    return _widened(builder, _call(builder, name, vector, address, _INT32(4), mask, vector(None)))
+    return _call(builder, name, vector, address, _INT32(8), mask, vector(None))
 
 
 def _emit_store_head(builder: Any, data: Any, start: Any, length: Any, value: Any) -> Any:
@@ -183,7 +179,7 @@ for _operator, _instruction in [
 _AT = (types.Array, types.Integer)
 
 
-@_lowered(_lanes, _AT, lambda b, data, start: _widened(b, b.load(_address(b, data, start), align=4)))
+@_lowered(_lanes, _AT, lambda b, data, start: b.load(_address(b, data, start), align=8))
 def load(array: Floats, start: int) -> Floats:
     """Eight elements of a contiguous array, from a flat position. Single precision is widened."""
     return array.reshape(-1)[start : start + LANES].astype(float)

@@ -17,7 +17,7 @@ LOGIT, PROBIT, POISSON, GAMMA, NEGATIVE_BINOMIAL = range(5)
 # up a mean's room, as `fitting._certify` explains. SCRATCH is four rows.
 Y, WEIGHT, OFFSET, BASE, ETA, RESIDUAL, CURVATURE, RISE, OWN_MOVE, MOVE, SCRATCH = range(11)
 # The rows of `Glm.vectors`, which go by the model's columns.
-B, GRADIENT, STEP, WHITENED, TRIAL, SPARE = range(6)
+B, GRADIENT, STEP, WHITENED, TRIAL, SPARE, KEPT = range(7)
 # `Glm.at`: the deviance, log theta, and half the deviance's derivatives in it; the step and the fall it promises.
 DEVIANCE, LOG_THETA, THETA_GRADIENT, THETA_CURVATURE, DECREMENT, OWN_ROOM = range(6)
 CHUNK = 1024  # rows that stay in cache between two passes over their columns
@@ -32,6 +32,7 @@ class Glm(NamedTuple):
     most_log_theta: float  # nan if theta is not estimated
     cold: Floats  # the intercept, log theta and deviance of the model without slopes
     floor: float  # the deviance of an exact fit
+    poisson_floor: float  # where theta is estimated: no model has a lower deviance in the Poisson limit
     columns: Ints  # the model's rows of X
     vectors: Floats
     H: Floats

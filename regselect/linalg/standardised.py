@@ -75,13 +75,17 @@ class Standardised:
     def X(self) -> Floats:
         return np.multiply(self.moments.root[:, :-1], 1 / self.divisor, order="C")
 
-    def columns(self, which: Ints | None = None, dtype: type = np.float64) -> Floats:
-        """A copy of some of X, or all. On wide data, making X itself would take longer than a fold's path."""
+    def columns(self, which: Ints) -> Floats:
+        """A copy of some of X. On wide data, making X itself would take longer than the copy."""
         if "X" in vars(self):
-            return (self.X if which is None else self.X.take(which, axis=1)).astype(dtype, copy=which is None)
-        source = self.moments.root[:, :-1] if which is None else self.moments.root.take(which, axis=1)
-        out: Floats = np.empty(source.shape, dtype)
-        return np.multiply(source, 1 / (self.divisor if which is None else self.divisor[which]), out=out)
+            return self.X.take(which, axis=1)
+        return self.moments.root.take(which, axis=1) * (1 / self.divisor[which])
+
+    def products(self, residuals: Floats) -> Floats:
+        """residuals @ X, without making X."""
+        if "X" in vars(self):
+            return residuals @ self.X
+        return (residuals @ self.moments.root)[..., :-1] * (1 / self.divisor)
 
     @lazy
     def y(self) -> Floats:

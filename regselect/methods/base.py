@@ -1,13 +1,15 @@
 """What every method is given, and what it must provide."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self, TypeVar
 
 from ..arrays import Floats, Ints
+from ..data import Sample
 from ..linalg import Terms
-from ..models.model import Model
+from ..models.model import Fits, Model
 from ..problems import CRITERIA, Criteria, Problem
 from .path import Path
 
@@ -29,6 +31,7 @@ class SearchPlan:
     in_fold: bool = False
     horizon: int | None = None  # the position that a path must reach, if it need not go on to its end
     is_rerun: bool = False  # whether only the choice is wanted, and not the path's table
+    deadline: float = math.inf  # on the clock of `jobs`. After it, a search does the least that gives an answer
 
     @property
     def needs_df(self) -> bool:
@@ -68,6 +71,10 @@ class Method(ABC):
         """The columns of a row whose slopes nothing holds back."""
         return terms.columns(path.members_of(row, terms) if self.subsets else terms.forced)
 
+    def finite(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Fits:
+        """What stands for a row whose unpenalised columns separate the response."""
+        return problem.firth(path.only(row), self.unpenalised(problem, terms, plan, path, row))
+
     @classmethod
     def option_names(cls) -> list[str]:
         return [option.name for option in fields(cls)]
@@ -80,9 +87,18 @@ class Method(ABC):
         """The user's criterion, or one that the method's own options call for."""
         return given
 
-    def default_criterion(self, terms: Terms, n: int) -> str | None:
+    def default_criterion(self, terms: Terms, sample: Sample) -> str | None:
         """None, if there is only one candidate."""
         return "cv"
+
+    @property
+    def most_seconds(self) -> float:
+        """How long a whole selection may take."""
+        return math.inf
+
+    def notes(self, path: Path, plan: SearchPlan) -> list[str]:
+        """What a user should know of how the path was found."""
+        return []
 
     def describe(self, criterion: str, is_gaussian: bool) -> str | None:
         """How it chooses by a criterion of its own."""

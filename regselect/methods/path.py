@@ -1,7 +1,9 @@
 """What a method returns: its candidate models, and nothing about which is chosen."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..linalg import Terms
@@ -35,6 +37,18 @@ class Path(Fits):
     proof_seconds: float = 0.0  # of one thread, as estimated for a proof that is not quick
     average: Average | None = None  # over all the rows, where the method reports that and not one of them
     details: dict[str, Any] = field(default_factory=dict)  # further columns, only for the user's table
+
+    def with_row(self, row: int, fit: Fits) -> "Path":
+        """The path with other coefficients in one row."""
+        assert self.nuisance is not None and fit.nuisance is not None
+        columns = np.union1d(self.columns, fit.columns)
+        coefs = np.zeros((len(self), len(columns)))
+        coefs[:, columns.searchsorted(self.columns)] = self.coefs
+        coefs[row] = 0
+        coefs[row, columns.searchsorted(fit.columns)] = fit.coefs[0]
+        nuisance = self.nuisance.copy()
+        nuisance[row] = fit.nuisance[0]
+        return replace(self, columns=columns, coefs=coefs, nuisance=nuisance)
 
     def members_of(self, row: int, terms: Terms) -> Bools:
         """The terms in one row's model."""

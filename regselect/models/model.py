@@ -1,6 +1,6 @@
 """One model, as it is reported, whichever method chose it."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -69,6 +69,15 @@ class Average:
     errors: Floats  # the standard errors of the intercept, if there is one, and of those slopes
     importance: Floats  # each term's summed weight
     weights: Floats  # of the models
+    separated: Ints  # the columns that any of them has Firth's estimates for
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The covariance of a fit that allows for dependence within groups."""
+
+    count: int
+    root: Floats  # times its transpose: the covariance of the centre, if there is an intercept, and of the slopes
 
 
 @dataclass(frozen=True)
@@ -90,6 +99,10 @@ class Model:
     theta: float | None = None
     pearson: float = np.nan  # the sum of squared Pearson residuals, outside least squares
     mixture: Fits | None = None  # of an average whose link is not the identity: its models, on the same columns
+    # The columns whose maximum-likelihood slopes are infinite. If there are any, the coefficients are Firth's.
+    separated: Ints = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    clusters: Clusters | None = None  # of an unshrunk fit to rows in groups
+    is_overfitted: bool = False  # whether the search has left the RSS too small to judge new rows by
 
     @property
     def df_resid(self) -> int:
@@ -103,7 +116,7 @@ class Model:
     @property
     def dispersion(self) -> float:
         """The variance of a row of weight 1, over its family's variance function."""
-        if self.family.name not in ("gaussian", "gamma"):
+        if not self.family.has_free_dispersion:
             return 1.0
         return (self.deviance if self.family.is_gaussian else self.pearson) / (self.df_resid or np.nan)
 
@@ -120,6 +133,15 @@ class Model:
         nuisance = np.array([[self.means[-1], self.theta or np.nan]])
         return self.mixture or Fits(self.columns, self.slopes[None, :], nuisance=nuisance)
 
+    def with_coefficients(self, fit: Fits) -> "Model":
+        """The same measures of fit, with the coefficients of the one row of `fit`."""
+        assert fit.nuisance is not None
+        columns, slopes = fit.slopes(0)
+        centre = float(fit.nuisance[0, CENTRE])
+        intercept = None if self.intercept is None else centre - float(self.means[columns] @ slopes)
+        means = np.append(self.means[:-1], centre)
+        return replace(self, columns=columns, slopes=slopes, intercept=intercept, means=means)
+
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
         return stdtrit(self.df_resid or np.nan, 0.5 + level / 2) if self.family.is_gaussian else ndtri(0.5 + level / 2)
@@ -132,8 +154,15 @@ class Model:
     def margin(self, X: Floats, level: float, new_row: bool) -> Floats:
         """Half the width of the interval for the linear predictor at X, or for a new row of weight 1."""
         assert self.covariance_root is not None
-        X, constant = X - self.means[self.columns], (self.intercept is not None) / self.weight
-        if len(self.covariance_root) > len(self.columns):
-            X, constant = np.c_[np.ones(len(X)), X], 0.0
-        variance = np.square(X @ self.covariance_root).sum(axis=1) + constant + new_row
-        return self.quantile(level) * np.sqrt(variance * self.dispersion)
+        centred = X - self.means[self.columns]
+        with_constant = centred if self.intercept is None else np.column_stack([np.ones(len(X)), centred])
+        noise = self.quantile(level) ** 2 * self.dispersion
+        if self.clusters is not None:
+            quantile = stdtrit(self.clusters.count - 1, 0.5 + level / 2)
+            of_fit = quantile**2 * np.square(with_constant @ self.clusters.root).sum(axis=1)
+        elif len(self.covariance_root) > len(self.columns):
+            of_fit = noise * np.square(with_constant @ self.covariance_root).sum(axis=1)
+        else:  # the centre is a weighted mean, which is independent of the slopes
+            of_centre = (self.intercept is not None) / self.weight
+            of_fit = noise * (np.square(centred @ self.covariance_root).sum(axis=1) + of_centre)
+        return np.sqrt(of_fit + noise * new_row)

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+
 from ..arrays import Bools, Floats, Ints
 from ..data import Folds, Rows, Sample, Splits
-from ..linalg import Moments, Terms, full_model
-from ..models.model import Fits, Model
+from ..linalg import Moments, Terms, full_model, inverse_triangle, triangle
+from ..models.clusters import jackknife
+from ..models.model import Clusters, Fits, Model
 from .criteria import Criteria
 
 F = TypeVar("F", bound=Fits)
@@ -32,6 +35,7 @@ class Estimates(NamedTuple):
     nuisance: Floats
     idle: Bools  # whether one of the model's terms adds nothing to the others
     variances: Floats  # of the intercept, and of the slopes
+    unbounded: Bools  # the slopes with no finite maximum-likelihood estimate. A model that has any gets Firth's
 
 
 class Stepper(Protocol):
@@ -61,6 +65,10 @@ class Problem(ABC):
         """Those of the rows as they are, which give the columns' scales and dependencies."""
         return self.sample.moments
 
+    @property
+    def has_free_dispersion(self) -> bool:
+        return True
+
     def on(self, sample: Sample) -> Self:
         return replace(self, sample=sample)
 
@@ -76,9 +84,35 @@ class Problem(ABC):
         """Those of some unpenalised columns whose slopes have no finite estimate."""
         return columns[:0]
 
-    def scoring(self, model: Model) -> Rows:
-        """The rows as a step of Fisher's scoring sees them at a model, with its weights and working response."""
+    def firth(self, fit: Fits, free: Ints) -> Fits:
+        """One model, with Firth's estimates for the intercept and the `free` columns, and its other slopes held."""
+        return fit
+
+    def scoring(self, fit: Fits) -> Rows:
+        """The rows as a step of Fisher's scoring sees them at one model, with its weights and working response."""
         return self.sample.in_memory("Looking at single rows")
+
+    def clusters(self, fit: Fits) -> Clusters:
+        """The covariance by groups of one unshrunk model, whose columns are independent."""
+        rows = self.scoring(fit)
+        assert rows.groups is not None
+        Z = rows.Z[np.ix_(rows.rows, np.append(fit.columns, -1))]
+        Z[:, :-1] -= self.moments.mean[fit.columns]
+        if self.intercept:
+            Z[:, -1] -= self.moments.mean[-1] * self.is_quadratic  # which keeps the digits of a response far from zero
+            Z = np.column_stack([np.ones(rows.n), Z])
+        Z *= np.sqrt(rows.own(rows.weights))[:, None]
+        to_orthonormal = inverse_triangle(triangle(Z[:, :-1])) if Z.shape[1] > 1 else np.empty((0, 0))
+        Q = Z[:, :-1] @ to_orthonormal
+        residuals = Z[:, -1] - Q @ (Z[:, -1] @ Q)
+        dispersion = residuals @ residuals / max(rows.n - Q.shape[1], 1) if self.has_free_dispersion else 1.0
+        root = np.vstack(jackknife(Q, residuals, rows.groups, dispersion))
+        root = triangle(root) if len(root) > root.shape[1] > 0 else root
+        return Clusters(int(rows.groups.max()) + 1, to_orthonormal @ root.T)
+
+    def saturated_loss(self, theta: float | None) -> float:
+        """What `deviance` gives for a perfect fit. Only for the negative binomial is that not zero."""
+        return 0.0
 
     @abstractmethod
     def folds(self, splits: Splits) -> Folds[Self]: ...

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, chdtrc, fdtrc
@@ -57,6 +58,16 @@ class Criteria:
             table["aic"] = table["cp"] / s2
             table["bic"] = (floored + math.log(n) * d * s2) / (n * s2)
         return table
+
+    def of_fit(self, name: str, llf: float, rss: float, d: float) -> float:
+        """AIC or BIC, from a reported fit's own log-likelihood, or in the textbook convention its RSS."""
+        if self.convention == "textbook":
+            return float(self.table(np.array([rss]), np.array([d]))[name][0])
+        return -2 * llf + self.parameters(d) * (math.log(self.n) if name == "bic" else 2)
+
+    def parameters(self, d: Any) -> Any:
+        """The k of a model with d slopes."""
+        return d + self.intercept
 
     def _log_models(self, d: Floats) -> Floats:
         """The logarithm of the number of ways to pick d columns."""
@@ -123,8 +134,11 @@ class LikelihoodCriteria(Criteria):
         llf = self.llf(rss)
         return {"llf": llf} | {name: self._charge(name, d) - 2 * llf for name in ("aic", "aicc", "bic", "ebic")}
 
+    def parameters(self, d: Any) -> Any:
+        return d + self.intercept + self.counted
+
     def _charge(self, name: str, d: Floats) -> Floats:
-        n, k = self.n, d + self.intercept + self.counted
+        n, k = self.n, self.parameters(d)
         if name == "aicc":
             every = k + self.uncounted
             return 2 * k + _ratio(2 * every * (every + 1), n - every - 1, np.inf)

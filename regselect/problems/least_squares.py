@@ -94,7 +94,8 @@ class LeastSquares(Problem):
         )  # no block moves a wide term
         edges = np.union1d(turns, [*range(0, len(members), BLOCK), len(members)]).tolist()
         jobs.each(fit, list(map(slice, edges, edges[1:])), label="Averaging", unit="blocks")
-        return Estimates(fits[:, 1], fits[:, 0], slopes, fits[:, :0], fits[:, 2] > 0, variances)
+        none = np.broadcast_to(False, slopes.shape)
+        return Estimates(fits[:, 1], fits[:, 0], slopes, fits[:, :0], fits[:, 2] > 0, variances, none)
 
     def mixture(self, fits: F, shares: Floats) -> F:
         return replace(fits, coefs=(shares @ fits.coefs)[None, :], nuisance=None)

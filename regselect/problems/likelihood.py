@@ -19,12 +19,12 @@ from ..models.model import CENTRE, THETA, Fits, Model
 from ..runtime import jobs
 from .base import Estimate, Estimates, F, Problem
 from .criteria import LikelihoodCriteria
+from .firth import firth
 from .least_squares import LeastSquares
-from .newton import Response, padded
+from .newton import Response, no_maximum, padded
 from .subsets import LikelihoodStepper, Subsets
 
-# A held-out row's probability, or mean count, is kept about 2e-16 from the end of its range, as in R.
-_HELD_OUT_RANGE = {"logit": (-36.0, 36.0), "probit": (-8.125, 8.125), "log": (-36.0, np.inf)}
+LEAST_PROBABILITY = 1e-5  # of a held-out row, as in glmnet
 BLOCK = 64  # models that are fitted in turn, each from the last
 
 
@@ -33,6 +33,18 @@ class Likelihood(Problem):
     is_quadratic = False
     sample: Rows
     family: Family
+    least_probability: float = LEAST_PROBABILITY
+
+    @classmethod
+    def of(cls, rows: Rows, intercept: bool, family: Family) -> Self:
+        """Where events are truly that rare, the limit on a held-out probability stays well below their rate."""
+        share = float(np.average(rows.y, weights=rows.own(rows.weights)))
+        rarer = min(share, 1 - share)
+        return cls(rows, intercept, family, min(LEAST_PROBABILITY, rarer / 100) if rarer > 0 else LEAST_PROBABILITY)
+
+    @property
+    def has_free_dispersion(self) -> bool:
+        return self.family.has_free_dispersion
 
     @lazy
     def memo(self) -> dict[Any, Any]:
@@ -48,10 +60,10 @@ class Likelihood(Problem):
         """What standardises each column; zero for a constant one."""
         return math.sqrt(self.moments.weight) / self.moments.norms[:-1]
 
-    def standardised(self, scale: Floats, dtype: type = np.float64) -> Floats:
+    def standardised(self, scale: Floats) -> Floats:
         """The constant, if there is one, and the centred columns times `scale`, as the kernels read them."""
         rows, first = self.sample, int(self.intercept)
-        X = padded(first + len(scale), rows.n, dtype)
+        X = padded(first + len(scale), rows.n)
         X[:first, : rows.n] = 1
         transpose(rows.Z, rows.rows, self.moments.mean, scale, X[first:])
         return X
@@ -60,9 +72,9 @@ class Likelihood(Problem):
     def X(self) -> Floats:
         return self.standardised(self.scale)
 
-    def subsets(self, most: int) -> Subsets:
+    def subsets(self, most: int, poisson_floor: float = 0.0) -> Subsets:
         """A fitter for models of up to so many columns."""
-        return Subsets(self.response, self.X, self.scale, self.moments, most)
+        return Subsets(self.response, self.X, self.scale, self.moments, most, poisson_floor)
 
     def folds(self, splits: Splits) -> Folds[Self]:
         moments = self.sample.folds(splits)
@@ -101,13 +113,17 @@ class Likelihood(Problem):
             weights *= self.sample.n / self._deviances(at, self)[0]
         return LeastSquares(Rows(Z, weights, self.intercept), self.intercept)
 
-    def scoring(self, model: Model) -> Rows:
-        Z, law = self.sample.Z[self.sample.rows], self.distribution(model.theta)
-        linear = model.linear(Z[:, model.columns])
-        mean = self.family.inside(self.family.mean(linear + self.offset))
-        weights = law.information(mean)
-        Z[:, -1] = linear + (law.y - mean) * law.inner.link.deriv(mean)
-        return self.sample.holding(Z, np.maximum(weights, 1e-12 * weights.max()))
+    def scoring(self, fit: Fits) -> Rows:
+        assert fit.nuisance is not None
+        theta = self._theta(fit.nuisance[0])
+        linear = fit.linear(self._centred(fit.columns, self))[0]
+        scores = self.derivatives(linear, theta)[0]
+        weights = self.distribution(theta).information(linear + self.offset)
+        # A row that the model gets badly wrong has next to no weight, and its working residual must stay finite.
+        weights = np.maximum(weights, np.maximum(1e-7 * np.abs(scores), 1e-40 * weights.max()))
+        Z = self.sample.Z[self.sample.rows]
+        Z[:, -1] = linear + scores / weights
+        return self.sample.holding(Z, weights)
 
     def _theta(self, nuisance: Floats) -> float | None:
         return float(nuisance[THETA]) if self.family.estimates_theta else self.family.theta
@@ -139,8 +155,21 @@ class Likelihood(Problem):
             linear += self.offset
         else:
             linear = self.family.linear(fits.mixed_mean(centred, self.offset, self.family))[None, :]
-        is_clipped = is_held_out and self.family.name != "gamma"
-        return np.clip(linear, *_HELD_OUT_RANGE[self.family.link], out=linear) if is_clipped else linear
+        return np.clip(linear, *self._held_out_range, out=linear) if is_held_out else linear
+
+    @lazy
+    def _held_out_range(self) -> tuple[Floats | float, float]:
+        """The limits of a held-out row's linear predictor, which keep a separated model's error finite.
+
+        The mean of a count is at least the same share of the value observed, so that no unit matters.
+        """
+        if self.family.name == "binomial":
+            low = float(self.family.linear(np.array(self.least_probability)))
+            return low, -low
+        if self.family.name == "gamma":
+            return -np.inf, np.inf
+        with np.errstate(divide="ignore"):
+            return np.log(LEAST_PROBABILITY * self.sample.y), np.inf
 
     def _thetas(self, fits: Fits) -> Floats:
         assert fits.nuisance is not None
@@ -164,6 +193,18 @@ class Likelihood(Problem):
         if self.family.name == "negative_binomial":  # thetas differ, so models compare by -2 log-likelihood
             deviances -= 2 * self._poisson_ceiling()
         return deviances
+
+    def saturated_loss(self, theta: float | None) -> float:
+        if theta is None:
+            return 0.0
+        return self._saturated(theta) - 2 * self._poisson_ceiling()
+
+    @lazy
+    def poisson_floor(self) -> float:
+        """No Poisson model of these columns has a lower deviance. It is zero where that is not worth finding out."""
+        if not self.family.estimates_theta or 2 * self.moments.p > self.sample.n:
+            return 0.0
+        return Likelihood(self.sample, self.intercept, Family("poisson", "log")).least_loss()
 
     def _poisson_ceiling(self) -> float:
         """The log-likelihood that a negative binomial's loss is measured from."""
@@ -189,12 +230,9 @@ class Likelihood(Problem):
         null = np.array([self._null_deviance(theta) for theta in thetas.tolist()])
         return {"deviance": loss - saturated, "r2": 1 - (loss - saturated) / (null - saturated), "theta": thetas}
 
-    def explained(self, mean: Floats, theta: float | None) -> float:
-        """The share of the null deviance that some means explain."""
-        law = self.distribution(theta)
-        return 1 - float(law.weights @ law.deviances(mean)) / (
-            self._null_deviance(theta) - self._saturated(theta) or np.nan
-        )
+    def explained(self, deviance: float, theta: float | None) -> float:
+        """The share of the null deviance that a model with this deviance explains."""
+        return 1 - deviance / (self._null_deviance(theta) - self._saturated(theta) or np.nan)
 
     def _saturated(self, theta: float | None) -> float:
         """The kernels' deviance of a perfect fit."""
@@ -208,7 +246,7 @@ class Likelihood(Problem):
 
     def stepper(self, terms: Terms, moves: int) -> LikelihoodStepper:
         most = min(self.moments.p, self.sample.n + int(terms.widths.max(initial=0)))
-        return LikelihoodStepper(self.subsets(most), terms, moves)
+        return LikelihoodStepper(self.subsets(most, self.poisson_floor), terms, moves)
 
     def estimate(self, columns: Ints) -> Estimate:
         subsets = self.subsets(len(columns))
@@ -224,29 +262,40 @@ class Likelihood(Problem):
             np.empty((count, 2)),
             np.zeros(count, dtype=bool),
             np.zeros((count, len(used) + 1)),
+            np.zeros((count, len(used)), dtype=bool),
         )
+        may_separate = len(self.unbounded(used)) > 0  # if all the columns together do not, no model of them does
+        poisson_floor = self.poisson_floor
 
         def fit_block(start: int) -> None:
-            subsets, fit = self.subsets(len(used)), None
+            subsets, fit = self.subsets(len(used), poisson_floor), None
             for row in range(start, min(start + BLOCK, count)):
                 jobs.checkpoint()
                 columns = terms.columns(members[row])
-                fit = subsets.fit(columns, fit)
-                basis, found.nuisance[row] = fit.rows[first:] - first, subsets.nuisance(fit)
-                found.size[row], found.loss[row], found.slopes[row] = len(basis), fit.loss, subsets.slopes(fit)[used]
+                fit = subsets.fit(columns, None if may_separate else fit)
+                basis = fit.rows[first:] - first
+                found.size[row], found.loss[row] = len(basis), fit.loss
                 if len(basis) < len(columns):
                     change, width = SubsetQR(self.moments, terms, DROP).add(members[row]).price()
                     found.idle[row] = (width[~np.isnan(change)] == 0).any()
+
+                law = self.distribution(self._theta(subsets.nuisance(fit)))
                 X, back, coefs = subsets.well_conditioned(fit)
-                law = self.distribution(self._theta(found.nuisance[row]))
-                mean = self.family.mean(X @ coefs + self.offset)
-                root = back @ law.covariance_root(X, mean)
+                if may_separate and len(unbounded := subsets.unbounded(fit)):
+                    found.unbounded[row, used.searchsorted(unbounded)] = True
+                    coefs = self._firth(X, law, self.offset)
+                params = back @ coefs
+                found.slopes[row] = 0
+                found.slopes[row, used.searchsorted(basis)] = params[first:]
+                found.nuisance[row] = params[:first].sum(), self.response.theta(fit.log_theta)
+
+                linear = X @ coefs + self.offset
+                root = back @ law.covariance_root(X, linear)
                 if self.family.name == "gamma":
-                    root *= math.sqrt(law.pearson(mean) / max(len(X) - len(root), 1))
+                    root *= math.sqrt(law.pearson(self.family.mean(linear)) / max(len(X) - len(root), 1))
                 root[:first] -= self.moments.mean[basis] @ root[first:]
-                found.variances[row, np.append(np.arange(first), 1 + used.searchsorted(basis))] = np.square(root).sum(
-                    axis=1
-                )
+                places = np.append(np.arange(first), 1 + used.searchsorted(basis))
+                found.variances[row, places] = np.square(root).sum(axis=1)
 
         jobs.each(fit_block, range(0, count, BLOCK), threaded=self.X.size > 2**17, label="Averaging", unit="blocks")
         return found
@@ -260,16 +309,55 @@ class Likelihood(Problem):
         subsets = self.subsets(len(columns))
         return subsets.unbounded(subsets.fit(columns))
 
+    def _firth(self, X: Floats, law: Distribution, offset: Floats) -> Floats:
+        """Firth's coefficients of independent columns, of which the first is the constant if the model has one."""
+        thetas = np.array([law.theta or math.nan])
+
+        def loss(linear: Floats) -> tuple[float, Floats]:
+            deviance = self.response.deviances(linear[None, :], thetas)[0]
+            return deviance, self.derivatives(linear - self.offset, law.theta)[0]
+
+        start = np.zeros(X.shape[1])
+        start[: self.intercept] = self.response.null[0][0]
+        return firth(X, start, law, offset, loss)
+
+    def firth(self, fit: Fits, free: Ints) -> Fits:
+        assert fit.nuisance is not None
+        first = int(self.intercept)
+        slopes = np.zeros(self.moments.p)
+        slopes[fit.columns] = fit.coefs[0]
+        slopes[free] = 0
+        held = np.flatnonzero(slopes)
+        offset = self.offset + self._centred(held, self) @ slopes[held]
+
+        subsets = self.subsets(len(free))
+        independent = subsets.fit(free)
+        X, back, _ = subsets.well_conditioned(independent)
+        params = back @ self._firth(X, self.distribution(self._theta(fit.nuisance[0])), offset)
+        slopes[independent.rows[first:] - first] = params[first:]
+        nuisance = np.array([[params[:first].sum(), fit.nuisance[0, THETA]]])
+        return Fits(np.arange(self.moments.p), slopes[None, :], nuisance=nuisance).only(0)
+
     def fit(self, columns: Ints) -> Model:
         subsets = self.subsets(len(columns))
-        fit, first = subsets.fit(columns), int(self.intercept)
-        (X, back, coefs), nuisance = subsets.well_conditioned(fit), subsets.nuisance(fit)
-        law = self.distribution(self._theta(nuisance))
-        if len(coefs) and not len(subsets.unbounded(fit)):  # else there is no maximum for statsmodels to find
-            coefs = law.fit(X, coefs)
-        mean, params = self.family.mean(X @ coefs + self.offset), back @ coefs
-        model = self._model(fit.rows[first:] - first, params[first:], float(params[:first].sum()), law, mean)
-        return replace(model, covariance_root=back @ law.covariance_root(X, mean))
+        fit = subsets.fit(columns)
+        separated = subsets.unbounded(fit) if len(columns) else columns
+        law = self.distribution(self._theta(subsets.nuisance(fit)))
+        X, back, coefs = subsets.well_conditioned(fit)
+        linear = X @ coefs + self.offset
+        if len(separated):  # there is no maximum for statsmodels to find, and `linear` stands for the limit
+            coefs = self._firth(X, law, self.offset)
+            root = law.covariance_root(X, X @ coefs + self.offset)
+        else:
+            root = law.covariance_root(X, linear)
+            if len(coefs) and law.is_within_range(linear):
+                coefs = law.fit(X, coefs, root)
+                linear = X @ coefs + self.offset
+        if not np.isfinite(coefs).all():
+            raise no_maximum()
+        first, params = int(self.intercept), back @ coefs
+        model = self._model(fit.rows[first:] - first, params[first:], float(params[:first].sum()), law, linear)
+        return replace(model, covariance_root=back @ root, separated=separated)
 
     def report(self, fits: Fits) -> Model:
         assert fits.nuisance is not None
@@ -282,16 +370,19 @@ class Likelihood(Problem):
         )
         shares = np.ones(1) if fits.shares is None else fits.shares
         law = self.distribution(self._theta(np.append(0, self._thetas(fits))))
-        mean = replace(fits, shares=shares).mixed_mean(self._centred(fits.columns, self), self.offset, self.family)
-        model = self._model(fits.columns, shares @ fits.coefs, float(shares @ centres), law, mean)
+        linear = self._linear(fits, self._centred(fits.columns, self), slice(None), is_held_out=False)[0]
+        model = self._model(fits.columns, shares @ fits.coefs, float(shares @ centres), law, linear)
         return model if fits.shares is None else replace(model, mixture=fits)
 
-    def _model(self, columns: Ints, slopes: Floats, centre: float, law: Distribution, mean: Floats) -> Model:
-        moments, deviance, llf = self.moments, float(law.weights @ law.deviances(mean)), law.llf(mean)
-        if (law.theta or 0) > 1e6 or (self.family.name == "gamma" and deviance < 1e-6 * moments.weight):
-            # With so little dispersion, statsmodels' log-gamma functions cancel to their rounding error.
-            own = self.response.deviances(self.family.linear(mean)[None, :], np.array([law.theta or 1.0]))
+    def _model(self, columns: Ints, slopes: Floats, centre: float, law: Distribution, linear: Floats) -> Model:
+        moments, mean = self.moments, self.family.mean(linear)
+        deviance, llf = float(law.weights @ law.deviances(mean)), law.llf(mean)
+        # With very little dispersion, statsmodels' log-gamma functions cancel to their rounding error.
+        is_narrow = (law.theta or 0) > 1e6 or (self.family.name == "gamma" and deviance < 1e-6 * moments.weight)
+        if is_narrow or not law.is_within_range(linear):
+            own = self.response.deviances(linear[None, :], np.array([law.theta or 1.0]))
             llf = float(self.criteria("statsmodels", None).llf(self.response.losses(own))[0])
+            deviance = deviance if is_narrow else float(own[0]) - self._saturated(law.theta)
         return Model(
             columns,
             slopes,

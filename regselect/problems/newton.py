@@ -18,9 +18,9 @@ _CODES = {"poisson": kernel.POISSON, "gamma": kernel.GAMMA, "negative_binomial":
 MOST_THETA = 1e6  # times the mean count, if that is over 1. A negative binomial is then a Poisson, to six digits
 
 
-def padded(count: int, n: int, dtype: type = np.float64) -> Floats:
+def padded(count: int, n: int) -> Floats:
     """A matrix for so many columns of n rows, as the kernels read them: one to a row, with zeros after the n-th."""
-    X = aligned(count, n, dtype)
+    X = aligned(count, n)
     X[:, n:] = 0
     return X
 
@@ -60,8 +60,9 @@ class Response:
             most_log_theta=math.log(MOST_THETA * max(self.mean, 1)) if self.family.estimates_theta else math.nan,
             cold=self.null[0] if cold is None else cold,
             floor=self.floor,
+            poisson_floor=0.0,
             columns=np.arange(most),
-            vectors=np.zeros((6, most)),
+            vectors=np.zeros((kernel.KEPT + 1, most)),
             H=np.empty((most * factorised, most)),
             T=np.empty((most * factorised, most)),
             at=np.zeros(6),

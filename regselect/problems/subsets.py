@@ -23,9 +23,11 @@ class Subsets:
     Which columns are aliased is decided as it is for least squares, before any weight depends on a fit.
     """
 
-    def __init__(self, response: Response, X: Floats, scale: Floats, moments: Moments, most: int) -> None:
+    def __init__(
+        self, response: Response, X: Floats, scale: Floats, moments: Moments, most: int, poisson_floor: float
+    ) -> None:
         self.response, self.X, self.scale, self.moments, self.first = response, X, scale, moments, response.first
-        self.fitter = Fitter(response.state(X, self.first + most))
+        self.fitter = Fitter(response.state(X, self.first + most)._replace(poisson_floor=poisson_floor))
         self.direction: Floats | None = None  # in which the last fit on orthonormal columns ran away
 
     def rows_of(self, columns: Ints) -> Ints:

@@ -17,10 +17,10 @@ from ..design import Coding, Encoding, Expression, Family, Reader
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import METHODS, Path, SearchPlan, Shortfall
-from ..models.model import Average, Components, Fits, Model
+from ..models.model import Average, Clusters, Components, Fits, Model
 from ..problems import Criteria, LikelihoodCriteria
 from ..tuning import Choice, Outcome, Procedure, Result, Validation
-from . import format1, format2
+from . import format1, format2, format3
 from .tables import FORMAT, check_format, dump_index, load_index
 
 # For each record, its saved keys. Where the field has another name, that follows an equals sign.
@@ -33,17 +33,18 @@ _KEYS = {
     Coding: "levels width fill level_counts=counts dropped_levels=lost",
     Expression: "code columns transforms=states row_by_row=rowwise",
     Terms: "names first_columns=starts margins=needs included=forced split_factors=split",
-    Splits: "kind count share seed labels pairs",
+    Splits: "kind count share seed labels pairs repeats within_groups",
     SearchPlan: "criterion for_cv=tuned size penalty penalties rank",
     Criteria: "tss exact_fit_rss=floor log_weights sigma2",
     LikelihoodCriteria: "null_loss=tss exact_fit_loss=floor log_weights sigma2 llf_at_zero=ceiling counted uncounted",
     Path: "columns coefs model_size=size df position loss nuisance terms=members runner_up stops "
     "penalty second_tuning_value=variant variants_apart proven loss_bound=bound proof_seconds details",
     Shortfall: "chosen_is_proven",
-    Average: "slopes bse=errors importance weights",
+    Average: "slopes bse=errors importance weights separated",
     Validation: "cv=mean cv_se=error closed_form folds_cut_short=cut_short",
     Model: "columns slopes intercept deviance null_deviance llf nobs=n total_weight=weight means spreads "
-    "covariance_root theta pearson",
+    "covariance_root theta pearson separated overfitted=is_overfitted",
+    Clusters: "count covariance_root=root",
     Fits: "columns coefs nuisance shares",
     Components: "names basis loadings",
 }
@@ -74,7 +75,8 @@ def dump(result: Result) -> dict[str, Any]:
         | _dump(reader, expressions=_dump_expressions(reader.expressions), lags=_dump_expressions(reader.lags)),
         "family": _dump(design.encoding.family),
         "terms": _dump(result.terms),
-        "model": _dump(result.model, components=_dump(result.model.components), mixture=_dump(result.model.mixture)),
+        "model": _dump(result.model)
+        | {name: _dump(getattr(result.model, name)) for name in ("components", "mixture", "clusters")},
         "path": _dump(outcome.path, chosen=outcome.row, searched_for=_dump(outcome.plan))
         | {"shortfall": _dump(outcome.path.shortfall), "average": _dump(outcome.path.average)},
         "criteria": _dump(outcome.plan.criteria),
@@ -91,6 +93,7 @@ def dump(result: Result) -> dict[str, Any]:
             "index": dump_index(design.index),
         },
         "group_count": design.groups,
+        "total_weight": design.total_weight,
         "worked_out": result.kept,
         "notes": {"data": design.notes, "all": result.notes},
     }
@@ -102,6 +105,8 @@ def load(saved: dict[str, Any]) -> Result:
         saved = format1.migrate(saved)
     if saved["format"] == 2:
         saved = format2.migrate(saved)
+    if saved["format"] == 3:
+        saved = format3.migrate(saved)
     family = _load(Family, saved["family"])
     options, parts, path, notes = saved["options"], saved["encoding"], saved["path"], saved["notes"]
     reader = _load(
@@ -114,7 +119,7 @@ def load(saved: dict[str, Any]) -> Result:
         family=family,
         codings={x: _load(Coding, y) for x, y in parts["codings"].items()},
     )
-    design = Design(encoding, None, None, notes["data"], saved["group_count"])
+    design = Design(encoding, None, None, notes["data"], saved["group_count"], saved["total_weight"])
     if rows := saved["rows"]:
         Z = np.require(rows["values"], requirements=["C", "W"])
         sample = Rows.of(
@@ -133,6 +138,7 @@ def load(saved: dict[str, Any]) -> Result:
         model,
         components=_load(Components, model["components"]),
         mixture=_load(Fits, model["mixture"]),
+        clusters=_load(Clusters, model["clusters"]),
         family=family,
     )
     criteria = _load(

@@ -9,7 +9,7 @@ import pandas as pd
 from ..design import plain_zone
 from ..errors import SelectionError
 
-FORMAT = 3
+FORMAT = 4
 
 
 def check_format(saved: dict[str, Any]) -> None:

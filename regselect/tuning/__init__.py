@@ -1,6 +1,7 @@
 """A whole selection: read the options, search, validate, choose, and fit the choice."""
 
 from .choice import Choice
+from .fixed_effects import tuning_splits
 from .nested import as_inner, in_outer_folds
 from .options import check_criterion, check_family, lowered, read_procedure, read_terms
 from .procedure import Outcome, Procedure, may_choose, run

@@ -13,6 +13,7 @@ from ..models.model import Fits
 from ..problems import Problem
 from ..runtime import jobs
 from .procedure import run
+from .reporting import predicting_path
 from .result import Result
 from .unseen import settle
 
@@ -43,13 +44,15 @@ def in_outer_folds(
 
         for label, result in results.items():
             try:
-                procedure = result.procedure.for_rerun(result.terms, training(None)[0].n, result.outcome)
+                procedure = result.procedure.for_rerun(result.terms, training(None)[0], result.outcome)
                 rows, inner = training(result.splits if procedure.tuned else None)
                 outcome = run(procedure, train := problem.on(rows), result.terms, inner)
                 path = outcome.path
                 if is_mixed := path.average is not None and procedure.choice.is_open:
                     assert path.average is not None
                     path = problem.mixture(replace(path, members=None), path.average.weights)
+                else:
+                    path = predicting_path(procedure.method, train, result.terms, outcome)
                 path = settle(path, train.moments, result.terms, procedure.method.coding_free)
                 found[label] = score(i, path if is_mixed else path.only(outcome.row), train, test), outcome.is_unproven
             except SelectionError as error:

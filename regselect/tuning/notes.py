@@ -1,16 +1,17 @@
 """What a user should know about how a search went."""
 
 import numpy as np
-from scipy.special import chdtrc
 
 from ..arrays import Ints
 from ..data import Rows, Sample
 from ..design import Encoding
 from ..errors import count, listing, warn
 from ..linalg import Moments, Terms, in_turn
+from ..methods.subset.base import why_not_bic
 from ..models.model import Model
 from ..problems import LikelihoodCriteria
 from .choice import Choice
+from .dispersion import overdispersion
 from .procedure import Outcome, Procedure
 
 MOST_DEPENDENCIES = 5
@@ -36,17 +37,19 @@ def dependency_notes(moments: Moments, encoding: Encoding, rank: int | None) -> 
     return notes + [f"These columns do not vary, and are not counted: {listing(idle)}."] * bool(idle)
 
 
-def criterion_notes(procedure: Procedure, terms: Terms, n: int) -> list[str]:
-    if not (procedure.choice.automatic and procedure.choice.criterion == "cv" and procedure.method.subsets):
+def criterion_notes(procedure: Procedure, terms: Terms, sample: Sample) -> list[str]:
+    choice = procedure.choice
+    if sample.groups is not None and choice.is_open and choice.criterion != "cv" and not terms.forced.all():
+        return [
+            "The criterion takes the rows to be independent, so it overrates terms that vary mostly between groups. "
+            "Standard errors allow for the groups."
+        ]
+    if not (choice.automatic and choice.criterion == "cv" and procedure.method.subsets):
         return []
-    widest = int(terms.widths.argmax())
-    cause = f" ({terms.names[widest]} has {terms.widths[widest]:,})" * bool(2 * terms.widths[widest] > terms.starts[-1])
-    return [
-        f"The default criterion is cross-validation here, not BIC, because the {terms.starts[-1]:,} candidate "
-        f"columns{cause} outnumber half of the {n:,} rows."
-        + " So wide a term is chosen only if it lowers the error by two standard errors."
-        * bool(2 * terms.widths[widest] > n)
-    ]
+    note = f"The default criterion is cross-validation here, not BIC, because {why_not_bic(terms, sample)}."
+    if 2 * terms.widths.max() > sample.n:
+        note += " So wide a term is chosen only if it lowers the error by two standard errors."
+    return [note]
 
 
 def search_notes(choice: Choice, outcome: Outcome) -> list[str]:
@@ -87,16 +90,21 @@ def _is_binary(sample: Sample) -> bool:
 
 def family_notes(sample: Sample, encoding: Encoding, model: Model, df: float) -> list[str]:
     """Where the response suggests another family."""
-    family, mean, spare = encoding.family, sample.moments.mean[-1], model.n - df - encoding.intercept
+    family, mean = encoding.family, sample.moments.mean[-1]
     if family.is_gaussian and _is_binary(sample):
         return [
             f"{encoding.response} is 0 or 1, and least squares can predict values outside that range. For "
             'probabilities, pass family="binomial".'
         ]
-    if family.name == "poisson" and spare >= 1 and model.pearson > 1.25 * spare and chdtrc(spare, model.pearson) < 0.01:
+    if family.name == "poisson" and (ratio := overdispersion(sample.in_memory(""), model, df)):
         return [
-            f"The counts vary {model.pearson / spare:.3g} times as much as a Poisson model allows, so its criteria "
+            f"The counts vary {ratio:.3g} times as much as a Poisson model allows, so its criteria "
             'keep too many terms and its intervals are too narrow. Use family="negative_binomial".'
+        ]
+    if family.name == "binomial" and (ratio := overdispersion(sample.in_memory(""), model, df)):
+        return [
+            f"The numbers of events vary {ratio:.3g} times as much as a binomial model allows, so its criteria keep "
+            'too many terms and its ordinary intervals are too narrow. Use criterion="cv", and inference().'
         ]
     if family.estimates_theta and model.theta is not None and model.theta > 1e4 * max(mean, 1):
         return [
@@ -112,8 +120,8 @@ def separation_notes(terms: Terms, unbounded: Ints) -> list[str]:
     names = [terms.names[t] for t in np.flatnonzero(terms.holding(unbounded))]
     note = (
         f"Separation: some rows are predicted perfectly by {listing(names)}, so the likelihood has no maximum. The "
-        "deviance and criteria are their limits, but those coefficients are infinite, and the values shown are "
-        'arbitrary. For finite ones, use method="ridge", or merge rare levels.'
+        "coefficients and predictions are Firth's finite estimates. The deviance, log-likelihood and criteria are the "
+        "limits of the likelihood."
     )
     warn(note)
     return [note]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Ints
-from ..data import Splits
+from ..data import Sample, Splits
 from ..linalg import Terms
 from ..methods import Method, Path, SearchPlan
 from ..problems import Problem
@@ -28,18 +28,18 @@ class Procedure:
     def tuned(self) -> bool:
         return self.validate or self.choice.criterion == "cv"
 
-    def for_rows(self, terms: Terms, n: int) -> "Procedure":
-        """With the default criterion for so many rows, unless the user gave one."""
+    def for_rows(self, terms: Terms, sample: Sample) -> "Procedure":
+        """With the default criterion for these rows, unless the user gave one."""
         if self.choice.criterion is not None and not self.choice.automatic:
             return self
-        criterion = self.method.default_criterion(terms, n)
+        criterion = self.method.default_criterion(terms, sample)
         return replace(self, choice=replace(self.choice, criterion=criterion, automatic=criterion is not None))
 
-    def for_rerun(self, terms: Terms, n: int, first: "Outcome", exact: bool = False) -> "Procedure":
-        """The same selection on n other rows, without the work that cannot change its choice."""
+    def for_rerun(self, terms: Terms, sample: Sample, first: "Outcome", exact: bool = False) -> "Procedure":
+        """The same selection on other rows, without the work that cannot change its choice."""
         method = self.method.for_rerun(self.choice.penalty, first.is_unproven, exact)
-        choice = self.choice if method.default_criterion(terms, n) else replace(self.choice, criterion=None)
-        return replace(self, method=method, choice=choice, validate=False, is_rerun=True).for_rows(terms, n)
+        choice = self.choice if method.default_criterion(terms, sample) else replace(self.choice, criterion=None)
+        return replace(self, method=method, choice=choice, validate=False, is_rerun=True).for_rows(terms, sample)
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,5 @@ def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:
     criteria, choice = problem.criteria(procedure.convention, procedure.sigma2), procedure.choice
     asked = choice.max_size, choice.size, choice.penalty
     criterion, rank = choice.criterion or "cv", problem.rank()
-    return SearchPlan(
-        criteria, criterion, procedure.tuned, *asked, criteria.n, rank, started, is_rerun=procedure.is_rerun
-    )
+    plan = SearchPlan(criteria, criterion, procedure.tuned, *asked, criteria.n, rank, started)
+    return replace(plan, is_rerun=procedure.is_rerun, deadline=started + procedure.method.most_seconds)

@@ -32,7 +32,7 @@ def rerun_on(result: Result, procedure: Procedure, half: Ints, purpose: str) -> 
     rows = result.rows(purpose)
     if len(half) < 3:
         raise SelectionError(f"{purpose} selects on half of the rows, and {rows.n} are too few. It needs 6 or more.")
-    procedure = procedure.for_rerun(result.terms, len(half), result.outcome)
+    procedure = procedure.for_rerun(result.terms, rows.take(half), result.outcome)
     try:
         splits = result.scheme.within(half, rows.n, rows.take(half).groups) if procedure.tuned else None
         return run(procedure, result.problem(purpose).on(rows.take(half)), result.terms, splits)

@@ -14,12 +14,13 @@ from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method
 from ..models.components import importance
-from ..models.model import CENTRE, Average, Fits, Model
+from ..models.model import CENTRE, Average, Model
 from ..problems import CRITERIA, LeastSquares, Likelihood, Problem
 from ..runtime import jobs
 from .notes import criterion_notes, dependency_notes, family_notes, search_notes, separation_notes
 from .options import check_family
 from .procedure import Outcome, Procedure, run
+from .reporting import reported_model
 
 Running = tuple[int | None, bool | None]  # n_jobs and progress
 LARGE = 2 * 10**6  # numbers in a design, from which one library call may take a second
@@ -30,7 +31,7 @@ def prepare(procedure: Procedure, dataset: Dataset, include: Any) -> tuple[Proce
     check_family(procedure, dataset.design.encoding.family)
     method, unpenalised = procedure.method.for_terms(dataset.term_names)
     terms = dataset.terms([*as_items(include), *unpenalised], method.subsets, method.split_factors)
-    return replace(procedure, method=method).for_rows(terms, sum(dataset.report.kept)), terms
+    return replace(procedure, method=method).for_rows(terms, dataset.sample), terms
 
 
 def problem_of(design: Design, purpose: str) -> Problem:
@@ -38,7 +39,7 @@ def problem_of(design: Design, purpose: str) -> Problem:
         raise SelectionError(f"{purpose} needs the training rows, which this fit no longer has. Call select() again.")
     if design.encoding.family.is_gaussian:
         return LeastSquares(design.sample, design.encoding.intercept)
-    return Likelihood(design.sample.in_memory(purpose), design.encoding.intercept, design.encoding.family)
+    return Likelihood.of(design.sample.in_memory(purpose), design.encoding.intercept, design.encoding.family)
 
 
 def select_and_fit(
@@ -54,40 +55,25 @@ def select_and_fit(
 
     def search_and_fit() -> tuple[Outcome, Model]:
         outcome = run(procedure, problem, terms, splits, earlier)
-        return outcome, _reported_model(procedure, problem, terms, outcome)
+        return outcome, reported_model(procedure, problem, terms, outcome)
 
     is_long = problem.sample.n * terms.starts[-1] > LARGE
     outcome, model = jobs.interruptibly(search_and_fit) if is_long else search_and_fit()
-    path, unbounded = outcome.path, np.empty(0, dtype=np.int64)
-    if not problem.is_quadratic:
-        assert path.loss is not None
-        unbounded = problem.unbounded(
-            model.columns
-            if model.mixture
-            else procedure.method.unpenalised(problem, terms, outcome.plan, path, outcome.row)
-        )
-        if "deviance" not in path.details:
-            outcome = replace(
-                outcome, path=replace(path, details=path.details | problem.columns_for_table(path, path.loss))
-            )
+    path = outcome.path
+    assert path.loss is not None
+    if "deviance" not in path.details:
+        path = replace(path, details=path.details | problem.columns_for_table(path, path.loss))
+        outcome = replace(outcome, path=path)
     notes = (
         *design.notes,
         *dependency_notes(problem.moments, design.encoding, outcome.plan.rank),
-        *criterion_notes(procedure, terms, model.n),
+        *criterion_notes(procedure, terms, problem.sample),
         *search_notes(procedure.choice, outcome),
+        *procedure.method.notes(outcome.path, outcome.plan),
         *family_notes(problem.sample, design.encoding, model, outcome.path.df[outcome.row]),
-        *separation_notes(terms, unbounded),
+        *separation_notes(terms, model.separated),
     )
     return Result(design, terms, procedure, splits, outcome, model, notes, running)
-
-
-def _reported_model(procedure: Procedure, problem: Problem, terms: Terms, outcome: Outcome) -> Model:
-    path = outcome.path
-    if outcome.plan.criteria.tss == 0 and problem.is_quadratic:
-        raise SelectionError("The response less its offset is the same in every row used. Remove or check the offset.")
-    if path.average is None or not procedure.choice.is_open:
-        return procedure.method.refit(problem, terms, outcome.plan, path, outcome.row)
-    return problem.report(problem.mixture(Fits(path.columns, path.coefs, nuisance=path.nuisance), path.average.weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +122,7 @@ class Result:
         """By default, its own."""
         splits = splits or self.scheme
         is_dealt = self.design.groups is not None and splits.kind in ("folds", "holdout")
-        return splits.describe() + " of whole groups" * is_dealt
+        return splits.describe() + (" within groups" if splits.within_groups else " of whole groups") * is_dealt
 
     def problem(self, purpose: str) -> Problem:
         return problem_of(self.design, purpose)

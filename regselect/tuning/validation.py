@@ -118,7 +118,10 @@ def in_fold(method: Method, train: Problem, terms: Terms, plan: SearchPlan) -> P
 
 
 def over_folds(errors: Floats, weights: Floats, splits: Splits) -> tuple[Floats, Floats]:
-    """The mean of the folds' mean losses, which are in rows, and its standard error."""
+    """The mean of the folds' mean losses, which are in rows, and its standard error.
+
+    Testing the same rows again steadies the mean, but tells no more of new rows, so repeats do not count as folds.
+    """
     if splits.kind == "loo":  # a row's weight would otherwise cancel within its own fold
         errors = errors * (weights / weights.mean())[:, None]
-    return errors.mean(axis=0), errors.std(axis=0, ddof=1) / math.sqrt(len(errors))
+    return errors.mean(axis=0), errors.std(axis=0, ddof=1) / math.sqrt(len(errors) / splits.repeats)

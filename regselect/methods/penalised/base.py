@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
+from ...data import Sample
 from ...errors import SelectionError, check_choice
 from ...linalg import Standardised, Terms
 from ...models.model import Fits, Model
@@ -16,7 +17,7 @@ from ..base import Method, SearchPlan
 from ..path import Path
 from .by_term import EVERY_TERM, by_term, read_bounds, read_factors, renamed
 from .confirm import confirm_likelihood, confirm_squares
-from .irls import LARGE, Reweighted
+from .irls import Reweighted
 from .penalty import Penalty
 from .quadratic import FOLD_TOLERANCE, TOLERANCE
 from .solution import Solution
@@ -75,7 +76,7 @@ class Penalised(Method):
         """How many models the user's own penalties give; 0 if the grid is the data's."""
         return len(self.penalty or ())
 
-    def default_criterion(self, terms: Terms, n: int) -> str | None:
+    def default_criterion(self, terms: Terms, sample: Sample) -> str | None:
         return None if self.candidates == 1 else "cv"
 
     def for_rerun(self, penalty: float | None, unproven: bool, exact: bool) -> Self:
@@ -113,22 +114,14 @@ class Penalised(Method):
         columns = Standardised.of(problem.moments, projected, self.standardize, self.stretch(terms, projected))
         if not isinstance(problem, Likelihood):
             return columns
-        key = columns, plan.in_fold, self.is_tight(plan)
+        key = columns, plan.in_fold
         if key not in problem.memo:
             problem.memo[key] = Reweighted(problem, projected, *key)
         return problem.memo[key]
 
-    def is_tight(self, plan: SearchPlan) -> bool:
-        """Whether a problem is solved to the last digits however large it is."""
-        return self.penalty is not None
-
-    def tolerance(self, plan: SearchPlan, l1: Floats) -> float:
-        """That of least squares. A large fold's is a share of the noise, or on wide data, of its last penalty."""
-        criteria = plan.criteria
-        if not plan.in_fold or plan.n * criteria.p <= LARGE or self.is_tight(plan):
-            return TOLERANCE
-        noise = criteria.sigma2 * criteria.n / (criteria.tss or np.inf)
-        return float(np.clip(FOLD_TOLERANCE * noise if noise >= 0 else 1e-4 * l1[-1], TOLERANCE, FOLD_TOLERANCE))
+    def tolerance(self, plan: SearchPlan) -> float:
+        """That of least squares, for the solvers that only approach their solution."""
+        return FOLD_TOLERANCE if plan.in_fold else TOLERANCE
 
     def factors(self, terms: Terms) -> Floats:
         """Of each term's penalty."""
@@ -155,7 +148,26 @@ class Penalised(Method):
     def unpenalised(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Ints:
         assert path.penalty is not None
         columns = terms.columns(terms.forced) if path.penalty[row] else path.slopes(row)[0]
-        return np.intersect1d(columns, terms.columns(self._are_open(terms)))
+        return self._inside_bounds(terms, path.only(row), columns)
+
+    def _inside_bounds(self, terms: Terms, fit: Fits, columns: Ints) -> Ints:
+        """Those of some columns that are not at a bound in one model."""
+        slopes = np.zeros(terms.starts[-1])
+        slopes[fit.columns] = fit.coefs[0]
+        low, high = by_term(self.bounds, terms, OPEN).repeat(terms.widths, axis=0).T
+        is_inside = (slopes > low * (1 - 1e-12)) & (slopes < high * (1 - 1e-12))
+        return columns[is_inside[columns]]
+
+    def finite(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Fits:
+        """A slope that Firth's estimate would take past a bound is held there."""
+        fit, free = path.only(row), self.unpenalised(problem, terms, plan, path, row)
+        while True:
+            fit = problem.firth(fit, free)
+            within = self._within_bounds(terms, fit.columns, fit.coefs)
+            if np.array_equal(within, fit.coefs):
+                return fit
+            free = np.setdiff1d(free, fit.columns[within[0] != fit.coefs[0]])
+            fit = replace(fit, coefs=within)
 
     def known_grid(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Floats:
         return self._grid(problem, self.scaled(problem, terms, plan), terms, plan)

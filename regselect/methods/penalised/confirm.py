@@ -41,7 +41,7 @@ def confirm_likelihood(scaled: Reweighted, penalty: Penalty, fit: Fits, l1: floa
     """statsmodels takes only the last IRLS step where it would be slower than the search, or a mean underflows."""
     problem, (b, base), n = scaled.problem, scaled.solution(fit), scaled.response.n
     used, moving, theta = np.flatnonzero(b), np.flatnonzero(b * ~penalty.is_at_bound(b)), math.exp(base[-1])
-    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + moving), :n].T.astype(float, copy=False)
+    X = scaled.X[np.append(np.arange(scaled.base), scaled.base + moving), :n].T
     start, held = np.append(base[:-1], b[moving]), np.setdiff1d(used, moving)
     factors = np.append(np.zeros(scaled.base), penalty.tangent(b, l1).weight[moving])
     residuals, weights = problem.derivatives(scaled.linear(used, b[used], base), theta)

@@ -40,9 +40,6 @@ class Folded(Sparse):
     def penalty_on(self, scaled: Scaled, terms: Terms) -> Penalty:
         return replace(super().penalty_on(scaled, terms), knee=self.knee, reach=float(self.gamma))
 
-    def is_tight(self, plan: SearchPlan) -> bool:
-        return super().is_tight(plan) or not plan.in_fold
-
     def unpenalised(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Ints:
         assert path.penalty is not None
         columns, slopes = path.slopes(row)
@@ -62,7 +59,7 @@ class Folded(Sparse):
             above = np.append(np.inf, l1)[np.searchsorted(-l1, -rungs)]
             below = np.append(l1, np.inf)[np.searchsorted(-l1, -rungs)]
             steps = np.unique(np.append(l1, rungs[(below < above * ratio**2) & (below < rungs)]))[::-1]
-            found = solve(scaled, penalty, steps, 0 * steps, tolerance=self.tolerance(plan, steps))
+            found = solve(scaled, penalty, steps, 0 * steps, tolerance=self.tolerance(plan))
             return sparse_path(scaled, found.take(np.searchsorted(-steps, -l1)))
         solution = _by_rungs(scaled, penalty, rungs, l1)
         return sparse_path(scaled, solution, degrees_of_freedom(scaled, penalty, solution, 0 * l1))

@@ -101,8 +101,11 @@ class _Whitened:
     def X(self) -> Floats:
         return np.ascontiguousarray(self.mixing.forwards(self.scaled.X.T).T)
 
-    def columns(self, which: Ints | None = None, dtype: type = np.float64) -> Floats:
-        return (self.X if which is None else self.X.take(which, axis=1)).astype(dtype)
+    def columns(self, which: Ints) -> Floats:
+        return self.X.take(which, axis=1)
+
+    def products(self, residuals: Floats) -> Floats:
+        return residuals @ self.X
 
     @property
     def y(self) -> Floats:
@@ -154,6 +157,6 @@ class GroupLasso(Penalised):
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))
         inner = scaled.combined(whitened.mixing.forwards) if isinstance(scaled, Reweighted) else whitened
         l1 = alphas / scaled.y_scale
-        solution = solve(inner, whitened.penalty, l1, np.zeros(len(l1)), tolerance=self.tolerance(plan, l1))
+        solution = solve(inner, whitened.penalty, l1, np.zeros(len(l1)), tolerance=self.tolerance(plan))
         used, coefs = whitened.mixing.backwards(solution.used, solution.coefs.T)
         return sparse_path(scaled, Solution(used, coefs.T, solution.base))

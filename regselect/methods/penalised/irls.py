@@ -24,9 +24,7 @@ from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and residuals of unit variance.
 TOLERANCE = 1e-9
-LARGE = 200_000  # numbers in a design, from which every digit costs a wait
-# What multiplies it, by whether the design is large and whether the path is only a fold's.
-LOOSER = {(False, False): 1, (False, True): 100, (True, False): 1000, (True, True): 10_000}
+FOLD_TOLERANCE = 1e-7  # a fold's path is only scored, and never reported
 SLICE = 3e7  # numbers in the working set times penalties, between looks at Ctrl-C
 
 
@@ -38,16 +36,14 @@ class Reweighted:
 
     y_scale = 1.0
 
-    def __init__(self, problem: Likelihood, terms: Terms, geometry: Standardised, in_fold: bool, tight: bool) -> None:
+    def __init__(self, problem: Likelihood, terms: Terms, geometry: Standardised, in_fold: bool) -> None:
         self.problem = weakref.proxy(problem)  # its memo holds this object
         self.response, self.geometry, self.free = problem.response, geometry, geometry.free
         self.m, self.wide, self.included = geometry.m, geometry.wide, geometry.included
         first, n = int(problem.intercept), problem.sample.n
         self.base, self.scale = first + len(self.included), problem.scale.copy()
         self.scale[self.free] = self.to_slopes = geometry.to_slopes / geometry.y_scale
-        # Rounds wait on memory, and single precision's error is far within the looser tolerance.
-        is_large = n * len(self.scale) > LARGE and not tight
-        dtype, weights = np.float32 if is_large else np.float64, problem.sample.own(problem.sample.weights)
+        weights = problem.sample.own(problem.sample.weights)
         self.unit, self.fixed = np.append(np.ones(self.base), geometry.unit), padded(self.base, n)
         self.fixed[:first, :n] = 1
         if terms.forced.any():
@@ -55,19 +51,19 @@ class Reweighted:
             self.mixing = SubsetQR(problem.moments, terms).add(terms.forced).orthonormal()[0]
             self.fixed[first:, :n] = Q = self.mixing @ source[self.included]
             self.overlap = (source @ (Q * weights).T)[geometry.free] / self.response.weight
-            self.X = self._after_base(source[geometry.free] - self.overlap @ Q, dtype)
+            self.X = self._after_base(source[geometry.free] - self.overlap @ Q)
         else:
-            self.X = problem.standardised(self.scale, dtype)
+            self.X = problem.standardised(self.scale)
         fitter, cold = Fitter(self.response.state(self.fixed, self.base)), self.response.null[0]
         self.empty = fitter.fit(np.arange(self.base), cold[0] * np.eye(1, self.base)[0], cold[1])
         residuals, curvature = problem.derivatives(self.empty.coefs @ self.fixed[:, :n], math.exp(self.empty.log_theta))
         self.curvature = float(curvature.sum()) / self.response.weight
         self.spread = math.sqrt(np.square(residuals) @ (1 / weights) / self.response.weight)
-        self.tolerance = TOLERANCE * LOOSER[is_large, in_fold] * self.spread + 1e-13 * self.curvature
+        self.tolerance = (FOLD_TOLERANCE if in_fold else TOLERANCE) * self.spread + 1e-13 * self.curvature
         self.xy = self.gradient(residuals)
 
-    def _after_base(self, columns: Floats, dtype: type) -> Floats:
-        X, n = padded(self.base + len(columns), self.response.n, dtype), self.response.n
+    def _after_base(self, columns: Floats) -> Floats:
+        X, n = padded(self.base + len(columns), self.response.n), self.response.n
         X[: self.base, :n], X[self.base :, :n] = self.fixed[:, :n], columns
         return X
 
@@ -85,7 +81,7 @@ class Reweighted:
         """The same on combinations of the penalised columns, which `mix` makes from a row for each of those."""
         other, rows = copy.copy(self), self.problem.sample
         columns = mix(self.X[self.base :, : rows.n])
-        other.m, other.X = len(columns), self._after_base(columns, self.X.dtype.type)
+        other.m, other.X = len(columns), self._after_base(columns)
         other.xy = mix(self.xy[:, None])[:, 0]
         spreads = np.sqrt(np.square(columns) @ rows.own(rows.weights) / self.response.weight)
         other.unit = np.append(np.ones(self.base), np.where(spreads > 0, spreads, 1.0))
@@ -129,9 +125,7 @@ class Reweighted:
     def unshrunk(self, coefs: Floats, used: Ints, base: Floats) -> tuple[Floats, Floats]:
         """The maximum-likelihood fit on each row's active columns."""
         actives, coefs, base = coefs != 0, np.zeros_like(coefs), base.copy()
-        fitter = Fitter(
-            self.response.state(self.X.astype(float, copy=False), self.base + int(actives.sum(axis=1).max()))
-        )
+        fitter = Fitter(self.response.state(self.X, self.base + int(actives.sum(axis=1).max())))
         start, log_theta = np.zeros(len(self.X)), self.empty.log_theta
         start[: self.base] = self.empty.coefs
         for row, active in enumerate(actives):

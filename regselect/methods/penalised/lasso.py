@@ -8,7 +8,7 @@ import numpy as np
 from ...arrays import Floats, Ints
 from ...errors import SelectionError, check_number
 from ...linalg import Terms
-from ...models.model import Model
+from ...models.model import Fits, Model
 from ...problems import Problem
 from ..base import SearchPlan, register
 from ..path import Path
@@ -79,7 +79,7 @@ class ElasticNet(Sparse):
     def solve(self, problem: Problem, scaled: Scaled, terms: Terms, alphas: Floats, plan: SearchPlan) -> Path:
         penalty, splits = self.penalty_on(scaled, terms), [split_penalty(alphas, x, scaled) for x in self.l1_ratio]
         solutions, l2 = (
-            [solve(scaled, penalty, *split, tolerance=self.tolerance(plan, split[0])) for split in splits],
+            [solve(scaled, penalty, *split, tolerance=self.tolerance(plan)) for split in splits],
             np.column_stack([x[1] for x in splits]).ravel(),
         )
         solution = solutions[0]
@@ -114,6 +114,23 @@ class RelaxedLasso(Sparse):
         return super().unpenalised(
             problem, terms, plan, replace(path, penalty=np.where(path.variant < 1, 0, path.penalty)), row
         )
+
+    def finite(self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int) -> Fits:
+        """The same blend, with Firth's estimates on the active set in place of the infinite ones."""
+        assert path.variant is not None and path.penalty is not None
+        gamma, unshrunk = path.variant[row], super().finite(problem, terms, plan, path, row)
+        if gamma in (0, 1):
+            return unshrunk
+        lasso = replace(self, gamma=1)
+        own = lasso.path(problem, terms, replace(plan, penalties=path.penalty[[row]]))
+        is_separated = len(problem.unbounded(lasso.unpenalised(problem, terms, plan, own, 0))) > 0
+        shrunk = lasso.finite(problem, terms, plan, own, 0) if is_separated else own.only(0)
+        assert shrunk.nuisance is not None and unshrunk.nuisance is not None
+        slopes = np.zeros(problem.moments.p)
+        slopes[shrunk.columns] += gamma * shrunk.coefs[0]
+        slopes[unshrunk.columns] += (1 - gamma) * unshrunk.coefs[0]
+        nuisance = gamma * shrunk.nuisance + (1 - gamma) * unshrunk.nuisance
+        return Fits(np.arange(len(slopes)), slopes[None, :], nuisance=nuisance).only(0)
 
     @property
     def candidates(self) -> int:

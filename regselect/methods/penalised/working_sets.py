@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Bools, Floats, Ints
 from ...runtime import jobs
-from .irls import LARGE, Irls, Reweighted
+from .irls import Irls, Reweighted
 from .penalty import Penalty
 from .quadratic import Quadratic, QuadraticSolver
 from .solution import Solution
@@ -52,11 +52,7 @@ class QuadraticSteps(Steps):
     ) -> None:
         self.problem, self.penalty, self.l1, self.relax = problem, penalty, top, relax
         self.b, self.share, self.tolerance = b, tolerance, tolerance * problem.unit
-        # The check on all the columns waits on memory, so a large one reads single precision.
-        is_rough = len(problem.y) * len(b) > LARGE and problem.unit.min() > 1e-10 and problem.unit.max() < 1e10
-        self.rough = problem.columns(dtype=np.float32) if is_rough else None
-        self.least_weight = penalty.weight[penalty.weight > 0].min(initial=np.inf) / problem.unit.max()
-        self.gradient = (problem.y - problem.X @ b) @ problem.X if b.any() else problem.xy
+        self.gradient = problem.products(problem.y - problem.X @ b) if b.any() else problem.xy
 
     def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
         return _first(self.penalty.pulls(gradients[min(good + 3, len(gradients) - 1) if good else 0]), held)
@@ -66,16 +62,7 @@ class QuadraticSteps(Steps):
         batch = 2 if solver.state is None else BATCH
         coefs, unshrunk = solver.run(l1[:batch], l2[:batch], self.relax)
         assert solver.rows is not None
-        return coefs, unshrunk, self._gradients(self.problem.y - coefs @ solver.rows.T, l1[:batch][-1])
-
-    def _gradients(self, residuals: Floats, l1: float) -> Floats:
-        """Rough ones are made larger by the most that they can be wrong, so none that should fail can pass."""
-        error = (residuals.shape[1] + 3) * 2.0**-24 * np.linalg.norm(residuals, axis=1).max()
-        if self.rough is None or not l1 or error > 0.01 * l1 * self.least_weight:
-            return residuals @ self.problem.X
-        gradients = residuals.astype(np.float32) @ self.rough
-        gradients += np.copysign((2 * error * self.problem.unit).astype(np.float32), gradients)
-        return gradients.astype(float)
+        return coefs, unshrunk, self.problem.products(self.problem.y - coefs @ solver.rows.T)
 
     def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
         if len(l1):

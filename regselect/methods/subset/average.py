@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...arrays import Bools, Floats, Ints
+from ...data import Sample
 from ...errors import SelectionError, check_number
 from ...kernels.stepwise import TIE
 from ...linalg import Terms
-from ...models.model import Average
+from ...models.model import Average, Fits
 from ...problems import LABELS, Estimates, Problem
 from ...runtime import jobs
 from ...runtime.memory import check_memory
 from ..base import SearchPlan, register
 from ..path import Path
-from .base import Subset
+from .base import Subset, allowed_seconds
 from .best import LOCAL_SECONDS, stepwise_pool
 from .local import search_locally
 from .proof import QUICK_SECONDS, Prover
@@ -39,7 +40,11 @@ class Averaging(Subset):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), 0, closed=True)
 
-    def default_criterion(self, terms: Terms, n: int) -> str:
+    @property
+    def most_seconds(self) -> float:
+        return allowed_seconds(self.time_limit)
+
+    def default_criterion(self, terms: Terms, sample: Sample) -> str:
         return "bic"
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
@@ -62,7 +67,9 @@ class Averaging(Subset):
         rows = rows[np.lexsort((fits.size[rows], behind[rows].round(9)))]
         weights = np.zeros(len(members))
         weights[rows] = np.exp(-behind[rows] / 2) / np.exp(-behind[rows] / 2).sum()
-        average = _average(fits, weights, rows, moments.mean[columns], terms.intercept, members)
+        if problem.sample.groups is not None and not plan.is_rerun:
+            _cluster_variances(problem, fits, rows, columns)
+        average = _average(fits, weights, rows, columns, moments.mean[columns], terms.intercept, members)
 
         size, runner_up = fits.size[rows].astype(np.int64), np.ones(len(rows), dtype=bool)
         runner_up[np.unique(size, return_index=True)[1]] = False
@@ -130,7 +137,23 @@ def _out_of_reach(what: str, more: str) -> SelectionError:
     )
 
 
-def _average(fits: Estimates, weights: Floats, rows: Ints, means: Floats, intercept: bool, members: Bools) -> Average:
+def _cluster_variances(problem: Problem, fits: Estimates, rows: Ints, columns: Ints) -> None:
+    """Replace the variances of some rows' models by those that allow for groups."""
+    first = int(problem.intercept)
+
+    def replace_row(row: int) -> None:
+        used = np.flatnonzero(fits.slopes[row])
+        fit = Fits(columns[used], fits.slopes[row, used][None, :], nuisance=fits.nuisance[[row]])
+        root = problem.clusters(fit).root
+        root[:first] -= problem.moments.mean[fit.columns] @ root[first:]  # from the centre to the intercept
+        fits.variances[row, np.append(np.arange(first), 1 + used)] = np.square(root).sum(axis=1)
+
+    jobs.each(replace_row, rows.tolist(), threaded=problem.sample.n > 5000, label="Clustering", unit="models")
+
+
+def _average(
+    fits: Estimates, weights: Floats, rows: Ints, columns: Ints, means: Floats, intercept: bool, members: Bools
+) -> Average:
     """Each squared standard error is the weighted mean of a model's own, plus its squared distance from the mean."""
     slopes, squares, importance = weights @ fits.slopes, weights @ fits.variances, np.zeros(members.shape[1])
     centres = fits.nuisance[:, :1].sum(axis=1)  # least squares has none: all its models agree at the means
@@ -139,4 +162,5 @@ def _average(fits: Estimates, weights: Floats, rows: Ints, means: Floats, interc
         apart = fits.slopes[part] - slopes
         squares += weights[part] @ np.square(np.c_[centres[part] - apart @ means, apart])
         importance += weights[part] @ members[part]
-    return Average(slopes, np.sqrt(squares[1 - intercept :]), np.minimum(importance, 1), weights[rows])
+    separated = columns[fits.unbounded[rows].any(axis=0)]
+    return Average(slopes, np.sqrt(squares[1 - intercept :]), np.minimum(importance, 1), weights[rows], separated)

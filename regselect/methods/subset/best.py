@@ -11,7 +11,7 @@ from ...problems import LikelihoodCriteria, Problem
 from ...runtime.memory import check_memory
 from ..base import SearchPlan, register
 from ..path import Path, Shortfall
-from .base import Subset, largest_size, subset_path
+from .base import Subset, allowed_seconds, largest_size, subset_path
 from .local import search_locally
 from .proof import SPEED_UP, Prover
 from .ranking import Pool, Ranking
@@ -39,6 +39,10 @@ class Best(Subset):
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit, 0, closed=True)
 
+    @property
+    def most_seconds(self) -> float:
+        return allowed_seconds(self.time_limit)
+
     def _every_size(self, terms: Terms, plan: SearchPlan) -> bool:
         most = ALL_SIZES_BY_LIKELIHOOD if isinstance(plan.criteria, LikelihoodCriteria) else ALL_SIZES_UP_TO
         asked = terms.starts[-1] <= most if self.all_sizes is None else self.all_sizes
@@ -54,6 +58,8 @@ class Best(Subset):
         return replace(self, time_limit=0) if path.shortfall or too_long else self
 
     def serves(self, path: Path, terms: Terms, earlier: SearchPlan, plan: SearchPlan) -> bool:
+        if plan.size is not None and path.shortfall is not None and plan.size > path.size.max():
+            return False  # the time ran out before any search came to that size
         return self._every_size(terms, earlier) or super().serves(path, terms, earlier, plan)
 
     def path(self, problem: Problem, terms: Terms, plan: SearchPlan) -> Path:
@@ -80,7 +86,7 @@ class Best(Subset):
         """Try for a proof of the chosen model, on a path that lacks some."""
         if path.shortfall is None or path.bound is None or path.proven is None or not self._every_size(terms, plan):
             return path
-        pool = Pool(problem, terms, largest_size(problem.moments, terms, plan))
+        pool = Pool(problem, terms, largest_size(problem.moments, terms, plan), plan.deadline)
         pool.extend(path)
         prover = Prover(pool, self.time_limit, plan.started)
         prover.bound[path.size], by_folds = path.bound, plan.size is None and plan.criterion == "cv"
@@ -107,7 +113,9 @@ class Best(Subset):
         members, (size, loss) = pool.members, pool.scores
         rows = self._each_size(pool, plan).leaders(members, size, loss)
         members, size, loss, bound = members[rows], size[rows], loss[rows], prover.bound[size[rows]]
-        if shortfall and not plan.in_fold and not pool.moments.wide:  # no model fits better than the full one
+        if (
+            shortfall and not plan.in_fold and not pool.moments.wide and not pool.is_late
+        ):  # no model fits better than the full one
             bound = np.fmax(bound, pool.problem.least_loss())
         is_first = np.diff(size, prepend=-1) > 0
         coefs, nuisance = pool.coefs(rows)
@@ -125,15 +133,18 @@ class Best(Subset):
 def stepwise_pool(problem: Problem, terms: Terms, plan: SearchPlan) -> Pool:
     """Stepwise paths give a search models to beat, and stand for the sizes that it need not prove."""
     moments = problem.moments
-    pool = Pool(problem, terms, largest_size(moments, terms, plan))
-    for method in [Forward(), Backward()][: 1 + _has_full_model(pool, plan)]:
-        pool.extend(method.path(problem, terms, replace(plan, in_fold=True, tuned=False)))
+    pool = Pool(problem, terms, largest_size(moments, terms, plan), plan.deadline)
+    plan = replace(plan, in_fold=True, tuned=False)
+    pool.extend(Forward().path(problem, terms, plan))
+    if _has_full_model(pool, plan) and not pool.is_late:
+        pool.extend(Backward().path(problem, terms, plan))
     return pool
 
 
 def add_hybrid(pool: Pool, problem: Problem, plan: SearchPlan) -> None:
     for method in [Hybrid(), Hybrid(start="full")][: 1 + _has_full_model(pool, plan)]:
-        pool.extend(method.path(problem, pool.terms, replace(plan, in_fold=True)))
+        if not pool.is_late:
+            pool.extend(method.path(problem, pool.terms, replace(plan, in_fold=True)))
 
 
 def _has_full_model(pool: Pool, plan: SearchPlan) -> bool:

@@ -35,23 +35,26 @@ def without_bounds(search: Search) -> float | None:
     return slower * enumeration_seconds(terms, ~terms.forced, room, moments.n)
 
 
-def estimate(search: Search, effort: float, enough: float) -> float:
+def estimate(search: Search, effort: float, enough: float, deadline: float) -> float:
     """The seconds of one thread that the rest of the search needs, worked out in about `effort` seconds.
 
     It gives the same figure on every run. A sample tends to miss the few largest subtrees, so short of `enough`,
-    a high figure is worth more samples. Past it, sampling stops early, and the figure is too low.
+    a high figure is worth more samples. Past it or the deadline, sampling stops early, and the figure is too low.
     """
     if (seconds := without_bounds(search)) is not None:
         return seconds
-    sampler, totals = _Sampler(search, effort), list[float]()
+    sampler, totals = _Sampler(search, effort, deadline), list[float]()
     while not totals or (np.mean(totals) < enough and sampler.spent < min(np.mean(totals) / 10, 6 * effort)):
         totals.append(sampler.descend(enough * (len(totals) + 1)))
+        if jobs.clock() > deadline:
+            break
     return float(np.mean(totals))
 
 
 class _Sampler:
-    def __init__(self, search: Search, effort: float) -> None:
+    def __init__(self, search: Search, effort: float, deadline: float) -> None:
         self.problem, self.terms, self.effort = search.problem, search.terms, effort
+        self.deadline = deadline
         self.roots = [_Sampled(1.0, branch) for branch in search.remains()]
         self.incumbents = search.incumbents(search.limit.copy(), 0, 4096)
         self.rng, self.spent = np.random.default_rng(len(self.roots)), 0.0
@@ -62,7 +65,7 @@ class _Sampler:
         while level and self.spent - began < self.effort * (8 if total < enough else total < 1e12):
             each = max(map(self._visit_seconds, level[:: 1 + len(level) // 8]))
             sampled, level = self._resample(level, int(np.clip(self.effort / 8 / each, 4, MOST_SAMPLED))), []
-            total += sum(one.weight * self._visit(one, level) for one in sampled)
+            total += sum(one.weight * self._visit(one, level) for one in sampled if jobs.clock() < self.deadline)
         return total
 
     def _visit_seconds(self, sampled: _Sampled) -> float:

@@ -1,5 +1,6 @@
-"""How far a forward walk goes on wide data, where most of the path would only fit noise."""
+"""Where a stepwise walk ends early: on large, wide data, where most of the path would only fit noise, or when late."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,11 +8,12 @@ import numpy as np
 from ...arrays import Floats
 from ...kernels.stepwise import ADD
 from ...linalg import Terms
-from ...problems import Problem
+from ...problems import LikelihoodCriteria, Problem
+from ...runtime import jobs
 from ..base import SearchPlan
 from ..path import Path
 
-LONG = 100  # rows and columns, up to which the whole walk is quick
+LONG_WALK = 10**9  # multiplications, from which whole walks on all the rows and on ten folds take several seconds
 SPARE = 15  # columns
 BROAD = 15  # columns of a term that can gain much in all, though less for each than the luckiest noise does
 
@@ -20,7 +22,23 @@ Block = tuple[Floats, Floats]  # of `Stepper.walk`
 
 def may_end_early(plan: SearchPlan) -> bool:
     n, p = plan.n, plan.criteria.p
-    return plan.tuned and plan.criterion == "cv" and plan.max_size is None and 2 * p > n and min(n, p) > LONG
+    steps = min(n, p)
+    # A step looks at every column. With a likelihood it also weights each against those already in the model.
+    work = steps * n * p * (steps / 4 if isinstance(plan.criteria, LikelihoodCriteria) else 1)
+    return plan.tuned and plan.criterion == "cv" and plan.max_size is None and 2 * p > n and work > LONG_WALK
+
+
+def until_deadline(walk: Iterator[Block], plan: SearchPlan, is_adding: bool) -> Iterator[Block]:
+    """Past the deadline a walk ends, but one that adds terms first goes on while its criterion improves."""
+    least = math.inf
+    for log, coefs in walk:
+        yield log, coefs
+        if plan.deadline < math.inf:
+            scores = plan.criteria.scores(plan.criterion, log[:, 0], log[:, 1])
+            is_wanted = scores[-1] < min(least, scores[:-1].min(initial=math.inf)) or log[-1, 1] < (plan.size or 0)
+            least = min(least, scores.min())
+            if jobs.clock() > plan.deadline and not (is_adding and is_wanted):
+                return
 
 
 def _well_past(position: int) -> float:
@@ -59,9 +77,23 @@ def _broad_gains(problem: Problem, terms: Terms, plan: SearchPlan, held: list[in
     return set(np.flatnonzero(is_broad & (scores[:-1] < scores[-1])).tolist())
 
 
+def has_ended_early(path: Path, plan: SearchPlan) -> bool:
+    most = min(plan.rank or 0, plan.n - plan.criteria.intercept - 1)
+    return may_end_early(plan) and path.position[-1] >= (plan.horizon or 0) and path.size[-1] < most
+
+
 def next_horizon(path: Path, row: int, plan: SearchPlan, is_flat: bool) -> int | None:
-    """Twice as far, if the path could go on, and its end is near the lowest CV error in place or in value."""
-    end, most = int(path.position[-1]), min(plan.rank or 0, plan.n - plan.criteria.intercept - 1)
-    is_whole = end < (plan.horizon or 0) or path.size[-1] >= most
-    is_settled = end >= _well_past(path.position[row]) and not is_flat
-    return None if is_whole or is_settled else 2 * max(end, SPARE)
+    """Twice as far, if the path could go on and may yet find a lower CV error.
+
+    It may if its end is near the lowest error, in place or in value; or if the full model would predict better.
+    """
+    end = int(path.position[-1])
+    is_settled = end >= _well_past(path.position[row]) and not is_flat and not _trails_full_model(path, row, plan)
+    return None if is_settled or not has_ended_early(path, plan) else 2 * max(end, SPARE)
+
+
+def _trails_full_model(path: Path, row: int, plan: SearchPlan) -> bool:
+    """In least squares, the full model of rank r has a squared error of about sigma^2 n / (n - r) on new rows."""
+    assert path.loss is not None
+    n, variance = plan.n, plan.criteria.sigma2  # which is nan where there is no full model
+    return bool(path.loss[row] / (n - path.size[row]) > variance * n / max(n - (plan.rank or 0), 1))

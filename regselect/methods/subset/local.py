@@ -1,5 +1,6 @@
 """Local search: a low loss at each size, for a fixed amount of work and with no proof."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -32,20 +33,24 @@ def search_locally(pool: Pool, ranking: Ranking, effort: float) -> None:
         is_usable = loss > 1e-3 * pool.problem.null_loss  # a separated fit has no curvature
         distance = np.abs(size[:, None] - np.flatnonzero(ranking.wanted)).min(axis=1)
         at = list(pool.models.values())[np.lexsort((scores, distance, ~is_usable))[0]]
-        if at.members.tobytes() not in seen:
+        if at.members.tobytes() not in seen and not pool.is_late:
             seen.add(at.members.tobytes())
-            proxy = Pool(pool.problem.quadratic(at.fits()), pool.terms, min(pool.largest, 2 * at.size + 10))
+            proxy = Pool(
+                pool.problem.quadratic(at.fits()), pool.terms, min(pool.largest, 2 * at.size + 10), pool.deadline
+            )
             rows = replace(ranking, group=pool.sizes, places=1).leaders(pool.members, size, loss)
             proxy.fit(pool.members[rows[size[rows] <= max(proxy.largest, size.min())]])
             if ranking.wanted[: proxy.largest + 1].any():
                 _search(proxy, ranking, effort / 2)
-            pool.fit(proxy.members)
+            pool.fit(itertools.takewhile(lambda _: not pool.is_late, proxy.members))
 
 
 def _search(pool: Pool, ranking: Ranking, effort: float) -> None:
     """Rounds go up and down the sizes in turn. Each starts from its neighbour's best model, or at times its own."""
     terms = pool.terms
-    if terms.forced.all() or (terms.are_wide & ~terms.forced).any():  # one step would take all the effort
+    if (
+        pool.is_late or terms.forced.all() or (terms.are_wide & ~terms.forced).any()
+    ):  # one step would take all the effort
         return
     search = _Swaps(pool) if terms.widths[~terms.forced].max() == 1 else _TermMoves(pool)
     records, quiet = search.records, 0
@@ -63,7 +68,7 @@ def _search(pool: Pool, ranking: Ranking, effort: float) -> None:
             if worth or records.rss[size] > records.rss[size - 1]:
                 search.run(records.members[known[np.abs(known - neighbour).argmin()]].copy(), size, int(steps) * worth)
         quiet = quiet + 1 if np.array_equal(before, records.rss) else 0
-        if quiet == QUIET_ROUNDS:
+        if quiet == QUIET_ROUNDS or pool.is_late:
             break
     pool.fit(search.models())
 

@@ -57,7 +57,7 @@ class Prover:
     def prove(self, ranking: Ranking, share: float = 1.0) -> bool:
         """Prove the ranking's leaders, unless an estimate shows that to need more than a share of the time limit."""
         search = self._search(ranking)
-        if not self.time_limit or not self.is_within_reach(search, share):
+        if not self.time_limit or self.pool.is_late or not self.is_within_reach(search, share):
             return False
         if self.paused is not None and self.paused.ranking is ranking:
             search, self.paused = self.paused, None
@@ -67,7 +67,7 @@ class Prover:
 
     def is_within_reach(self, search: Search, share: float = 1.0) -> bool:
         allowed = SPEED_UP * share * self.time_limit
-        self.needed = estimate(search, ESTIMATE_SECONDS, allowed) if allowed < math.inf else 0.0
+        self.needed = estimate(search, ESTIMATE_SECONDS, allowed, self.pool.deadline) if allowed < math.inf else 0.0
         return self.needed <= allowed
 
     def finish(self, search: Search) -> None:
@@ -80,9 +80,8 @@ class Prover:
                 return
             if self.deadline < math.inf:
                 possible = max(self.deadline - now, 0) * search.spent / max(now - began, 1e-3)
-                rest = (
-                    estimate(search, max(ESTIMATE_SECONDS, (now - began) / 40), DOUBT * possible) if possible else 0.0
-                )
+                effort = max(ESTIMATE_SECONDS, (now - began) / 40)
+                rest = estimate(search, effort, DOUBT * possible, self.pool.deadline) if possible else 0.0
                 rest = (rest + max(self.needed - search.spent, rest)) / 2  # an estimate is more often low than high
                 self.needed = search.spent + rest
                 if now >= self.deadline or rest > DOUBT * possible:
@@ -98,9 +97,9 @@ class Prover:
                 search = self._search(one)
                 if search.limit[size] * search.tss <= self.bound[size] * (1 + 1e-9) and search.limit[size] > 0:
                     continue
-                if last * growth >= left or without_bounds(search) is not None:
+                if last * growth >= left or self.pool.is_late or without_bounds(search) is not None:
                     break
-                search.run_for(left)
+                search.run_for(left, self.pool.deadline)
                 if not self._keep(search):
                     break
                 left, last, growth = left - search.spent, search.spent, search.spent / max(last, search.spent / 30)

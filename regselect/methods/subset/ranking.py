@@ -1,5 +1,6 @@
 """How subsets compete, and the fitted ones that are known so far."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from ...kernels.stepwise import TIE
 from ...linalg import Terms
 from ...models.model import Fits
 from ...problems import Criteria, Problem
+from ...runtime import jobs
 from ..path import Path
 
 
@@ -73,10 +75,16 @@ class _Fitted:
 class Pool:
     """Distinct fitted models, no larger than `largest` unless they hold only the forced terms."""
 
-    def __init__(self, problem: Problem, terms: Terms, largest: int) -> None:
+    def __init__(self, problem: Problem, terms: Terms, largest: int, deadline: float) -> None:
         self.problem, self.moments, self.terms, self.largest = problem, problem.moments, terms, largest
+        self.deadline = deadline
         self.sizes = np.arange(min(self.moments.p, self.moments.n) + 2)
         self.models: dict[bytes, _Fitted] = {}
+
+    @property
+    def is_late(self) -> bool:
+        """Whether the time is up for looking for more models."""
+        return jobs.clock() > self.deadline
 
     def _add(self, model: _Fitted) -> None:
         if model.size <= self.largest or not self.models:
@@ -87,7 +95,7 @@ class Pool:
         for row in zip(path.members, path.size.tolist(), path.loss.tolist(), path.coefs, path.nuisance):
             self._add(_Fitted(*row, path.columns))
 
-    def fit(self, candidates: Bools) -> None:
+    def fit(self, candidates: Iterable[Bools]) -> None:
         for members in candidates:
             if members.tobytes() not in self.models:
                 columns = self.terms.columns(members)

@@ -32,7 +32,7 @@ class RefittingTree:
         X[base:] = (source[columns] - qr.state.W[columns, : qr.rank] @ X[first:base]) / norms[:, None]
         self.free, starts = np.unique(owners(terms.starts, columns), return_index=True)
         count, cold = len(self.free), self.response.null[0]
-        self.glm = self.response.state(X, len(X))
+        self.glm = self.response.state(X, len(X))._replace(poisson_floor=problem.poisson_floor)
         self.state = kernel.Stack(
             status=np.full((4 * count + 4, count), kernel.FREE, dtype=np.int8),
             start=np.zeros((4 * count + 4, len(X) + 1)),

@@ -70,9 +70,9 @@ class Search:
 
         jobs.each(work, range(jobs.threads()))
 
-    def run_for(self, seconds: float) -> None:
-        """Search on one thread for so much work, which gets as far on every run."""
-        self._work(lambda: self.spent > seconds, lambda nodes: None)
+    def run_for(self, seconds: float, deadline: float) -> None:
+        """Search on one thread for so much work, which gets as far on every run that ends by the deadline."""
+        self._work(lambda: self.spent > seconds or jobs.clock() > deadline, lambda nodes: None)
 
     def candidates(self) -> Bools:
         """The terms of each model that was found and has not since been beaten."""

@@ -14,7 +14,7 @@ from ...runtime import jobs
 from ..base import SearchPlan, register
 from ..path import Path
 from .base import Subset, largest_size, subset_path
-from .horizon import far_enough, may_end_early, next_horizon
+from .horizon import far_enough, has_ended_early, may_end_early, next_horizon, until_deadline
 
 P_ENTER, P_REMOVE = 0.05, 0.10
 
@@ -83,12 +83,12 @@ class Stepwise(Subset):
             # moves are judged by their gain for each column, which puts the good small models on the path.
             ranking = plan.criteria.ranking(plan.criterion, np.arange(min(moments.p, moments.n) + 2.0))
             by_column = plan.criterion == "cv"
-            walk = model.walk(*ranking, largest, by_column)
+            walk = until_deadline(model.walk(*ranking, largest, by_column), plan, not self.from_full)
             blocks = far_enough(walk, problem, terms, plan) if self.moves == ADD and may_end_early(plan) else list(walk)
             if by_column and self.from_full and self.moves != DROP:  # go on down to the small ones
                 blocks[-1] = blocks[-1][0][:-1], blocks[-1][1][:-1]
                 model.allow(DROP)
-                blocks += model.walk(*ranking, largest, by_column)
+                blocks += until_deadline(model.walk(*ranking, largest, by_column), plan, False)
             log, coefs = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
 
         moved = log[:-1, 2].astype(np.int64)
@@ -140,6 +140,14 @@ class Stepwise(Subset):
 class Forward(Stepwise):
     name, title, moves = "forward", "Forward selection", ADD
     p_enter: float | None = None
+
+    def notes(self, path: Path, plan: SearchPlan) -> list[str]:
+        if not has_ended_early(path, plan):
+            return []
+        return [
+            f"To save time, the path ends early, at {path.size[-1]:,} columns, and a larger model might predict "
+            f"better. For the whole path, pass max_size={min(plan.n, plan.criteria.p)}."
+        ]
 
     def revise(self, path: Path, row: int | None, plan: SearchPlan, is_flat: bool = False) -> SearchPlan | None:
         if row is None or plan.size is not None or not may_end_early(plan):
