@@ -15,7 +15,10 @@ METHODS = [*SUBSET, *SPARSE, "ridge", "pcr", "pls"]
 
 
 def close(actual, expected, rtol=1e-8, atol=0.0):
-    np.testing.assert_allclose(np.asarray(actual, dtype=float), np.asarray(expected, dtype=float), rtol, atol)
+    """NumPy's own check passes on arrays that are empty or all NaN, which would hide a result that is missing."""
+    actual, expected = np.asarray(actual, dtype=float), np.asarray(expected, dtype=float)
+    assert not np.isnan(actual).all() and not np.isnan(expected).all(), "there is nothing to compare"
+    np.testing.assert_allclose(actual, expected, rtol, atol)
 
 
 def same_fit(a, b, rtol=1e-8):

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,14 +34,15 @@ def accuracy(found: Predictions, model: Model) -> dict[str, float]:
     rows, family, means = found.rows, model.family, found.means
     weights = rows.own(rows.weights)
     errors = rows.y - (found.linear if family.is_gaussian else means)
-    scores = {
+    scores: dict[str, Any] = {
         "rmse": np.sqrt(np.average(errors**2, weights=weights)),
         "mae": np.average(np.abs(errors), weights=weights),
         "r2": np.nan,
     }
     if family.is_gaussian:
         spread = weights @ np.square(rows.y - np.average(rows.y, weights=weights))
-        return scores | {"r2": 1 - found.deviance / (spread if np.ptp(rows.y) else np.nan)}
+        scores["r2"] = 1 - found.deviance / (spread if np.ptp(rows.y) else np.nan)
+        return scores
     problem = Likelihood(rows, True, family)
     deviance = found.deviance - problem.saturated_loss(model.theta)
     scores["deviance"] = deviance / weights.sum()

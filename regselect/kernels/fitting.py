@@ -61,7 +61,9 @@ def _factor(s: Glm, start: int, k: int) -> float:
             pivot -= along * along
             axpy(-along, T, j * cap, T, i * cap, j + 1)
         T[i, i], least = 1.0, min(least, pivot / H[i, i])
-        scale = 1.0 / math.sqrt(max(pivot, DAMPING * H[i, i], 1e-30 * s.floor))
+        if not pivot > 0.5 * DAMPING * H[i, i]:  # it is rounding error, which dividing by it would only magnify
+            pivot = H[i, i]
+        scale = 1.0 / math.sqrt(max(pivot, 1e-30 * s.floor))
         for j in range(i + 1):
             T[i, j] *= scale
         V[WHITENED, i] = dot(T, i * cap, V[GRADIENT], 0, i + 1)

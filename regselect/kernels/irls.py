@@ -29,6 +29,7 @@ from .penalty import Shape, miss, slope, value
 MIXED = 5  # rounds
 MOST_ROUNDS = 2000
 LONGEST_STEP = 10.0  # of a standardised slope. Where separation leaves no curvature, Newton's has no limit
+HUGE_SLOPE = 1e5  # beyond this, rounding in the linear predictor passes the tolerance, which then grows with the slope
 # The rows of `Irls.points`, after the last rounds: the best so far, the one to step from, and the last three solutions.
 BEST, MIX, EARLIEST, BEFORE, LAST = range(MIXED, MIXED + 5)
 # `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
@@ -122,13 +123,22 @@ def _objective(w: Irls, point: Floats, l1: float, l2: float) -> float:
 
 
 @helper
+def _largest_slope(w: Irls, b: Floats) -> float:
+    """In standard deviations of its column."""
+    largest = 0.0
+    for j in range(len(w.unit)):
+        largest = max(largest, abs(b[j]) * w.unit[j])
+    return largest
+
+
+@helper
 def _worst(s: Glm, w: Irls, point: Floats, l1: float, l2: float) -> float:
     """The largest miss of the optimality conditions, in tolerances."""
     worst = abs(theta_step(s, s.at[THETA_GRADIENT], s.at[THETA_CURVATURE]) * s.at[THETA_GRADIENT])
     worst, gradient = math.sqrt(worst / (1e-5 * s.floor)), point[len(w.tolerance) :]
     for g in range(len(w.penalty.weight)):
         worst = max(worst, miss(w.penalty, g, point, gradient, l1, l2) / w.tolerance[w.penalty.starts[g]])
-    return worst
+    return worst / max(1.0, _largest_slope(w, point) / HUGE_SLOPE)
 
 
 @helper
@@ -161,11 +171,15 @@ def _mix(w: Irls, count: int, l1: float, l2: float) -> None:
 @helper
 def _shorten(w: Irls, b: Floats) -> float:
     """Keep b within a step of the best point. Return how far the solver's tolerance may leave it above that."""
-    best, longest, doubt = w.points[BEST], LONGEST_STEP, 0.0
+    best = w.points[BEST]
+    allowed = LONGEST_STEP + _largest_slope(w, best)  # nearly dependent columns need slopes in the millions
+    longest = 0.0
+    doubt = 0.0
     for j in range(len(w.unit)):
         longest = max(longest, abs(b[j] - best[j]) * w.unit[j])
     for j in range(len(w.unit)):
-        b[j] = b[j] if longest == LONGEST_STEP else best[j] + (b[j] - best[j]) * (LONGEST_STEP / longest)
+        if longest > allowed:
+            b[j] = best[j] + (b[j] - best[j]) * (allowed / longest)
         doubt += w.tolerance[j] * abs(b[j] - best[j])
     return doubt
 

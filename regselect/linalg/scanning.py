@@ -31,7 +31,7 @@ def scan(Z: Floats, w: Floats, rows: Ints, origin: Floats, centred: bool) -> tup
     """The mean less `origin`, and the cross-products. Each block of rows is centred on its own mean."""
     q, gram = len(origin), None
     step = max(CACHED // q, 128)
-    slab = step if q <= TILE else 2048 // step * step  # the rows of one product, which threads share
+    slab = step if q <= TILE else max(2048 // step, 1) * step  # the rows of one product, which threads share
     firsts = range(0, len(rows), step)
     means, buffer = np.zeros((len(firsts), q)), jobs.scratch((min(slab, len(rows)), q))
 

@@ -19,6 +19,8 @@ from .tiles import cross, product
 
 T = TypeVar("T")
 
+LANCZOS_COLUMNS = 200  # from which a few Lanczos steps may be quicker than a whole decomposition
+
 
 def _key(terms: Terms, standardize: bool, stretch: Floats | None) -> tuple[bytes, bool, bytes | None]:
     return terms.forced.tobytes(), standardize, None if stretch is None else stretch.tobytes()
@@ -152,7 +154,9 @@ class Standardised:
 
     def ridge_spectrum(self) -> "Spectrum":
         """Axes that give every ridge solution. Where the eigenvalues are bunched, far fewer than all of them do."""
-        found = None if self.wide or self.m < 200 else eigen_along(self.gram, self.xy, min(self.m // 4, 300))
+        found = (
+            None if self.wide or self.m < LANCZOS_COLUMNS else eigen_along(self.gram, self.xy, min(self.m // 4, 300))
+        )
         if found is None or found[0][0] * TRUSTED_CONDITION < max(found[0][-1], self.unit.max() ** 2):
             return self.spectrum()
         return Spectrum(found[0][::-1], self.xy @ found[1][:, ::-1], found[1][:, ::-1].copy(), None, False)

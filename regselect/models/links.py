@@ -7,6 +7,7 @@ with a smaller mean then gets the working weight (2.2e-16)^2 / mean, which can o
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from statsmodels.genmod import families
 
 from ..arrays import Floats
@@ -24,13 +25,19 @@ class Log(families.links.Log):
         return np.exp(np.clip(linear, -MOST_LOG_MEAN, MOST_LOG_MEAN))
 
 
+class Logit(families.links.Logit):
+    def inverse(self, linear: Floats) -> Floats:
+        """statsmodels' own overflows far from zero, with a warning."""
+        return expit(linear)
+
+
 class NegativeBinomialVariance(families.varfuncs.NegativeBinomial):
     def _clean(self, mean: Floats) -> Floats:
         return mean
 
 
 def in_statsmodels(family: Family, theta: float | None) -> Any:
-    link = {"log": Log, "logit": families.links.Logit, "probit": families.links.Probit}[family.link]()
+    link = {"log": Log, "logit": Logit, "probit": families.links.Probit}[family.link]()
     if family.name != "negative_binomial":
         return getattr(families, family.name.capitalize())(link)
     assert theta is not None

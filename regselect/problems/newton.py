@@ -13,8 +13,10 @@ from ..errors import SelectionError
 from ..kernels import fitting
 from ..kernels import likelihood as kernel
 from ..kernels.lanes import LANES, aligned
+from ..linalg import triangle
 
 _CODES = {"poisson": kernel.POISSON, "gamma": kernel.GAMMA, "negative_binomial": kernel.NEGATIVE_BINOMIAL}
+OPEN = 1e-7  # a direction is open if rows reach less far along it than this, in standard deviations
 MOST_THETA = 1e6  # times the mean count, if that is over 1. A negative binomial is then a Poisson, to six digits
 
 
@@ -34,7 +36,8 @@ class Response:
         y, weights = rows.y, rows.own(rows.weights)
         self.weight, self.mean = float(weights.sum()), float(np.average(y, weights=weights))
         self.tally = np.empty((2, 0))
-        self.floor = 1e-8 * min(self.weight / 10, 1) + 1e-14 * float(weights @ (y * (1 + np.log1p(y))))
+        information = self.weight if family.name == "binomial" else self.weight * min(self.mean or 1, 1)
+        self.floor = 1e-8 * min(information / 10, 1) + 1e-14 * float(weights @ (y * (1 + np.log1p(y))))
         if family.name == "binomial":
             base = xlogy(y, y) + xlogy(1 - y, 1 - y) if (y % 1).any() else 0 * y
         elif family.name == "negative_binomial":
@@ -140,19 +143,25 @@ class Fitter:
         return float(self.state.at[kernel.DEVIANCE] - self.state.at[kernel.DECREMENT])
 
     def runaway(self) -> Floats | None:
-        """The direction in which the last fit's coefficients still move, if its likelihood has no maximum."""
+        """The direction in which the last fit's coefficients run to infinity, if its likelihood has no maximum.
+
+        Separated rows lie at an end of the response's range. Newton's step still moves them, or has left them with no
+        curvature at all. But so it may with a row that merely lies far out. The rows are separated only if the others
+        leave some direction open.
+        """
         assert self.last is not None
-        s, rows = self.state, self.last.rows
-        weights, curvature = s.rows[kernel.WEIGHT, : s.n], s.rows[kernel.CURVATURE, : s.n]
-        if np.abs(s.rows[kernel.OWN_MOVE, : s.n][weights > 0]).max() > 0.01:
-            return s.vectors[kernel.STEP, : len(rows)].copy()
-        if not (curvature < 1e-12 * weights).any():
+        s = self.state
+        y, weights, curvature, move = s.rows[[kernel.Y, kernel.WEIGHT, kernel.CURVATURE, kernel.OWN_MOVE], : s.n]
+        is_at_end = (y == 0) | ((y == 1) & (s.family in (kernel.LOGIT, kernel.PROBIT)))
+        is_spent = (np.abs(move) > 0.01) | (curvature < 1e-12 * min(curvature.sum(), 1e3))
+        is_suspect = is_at_end & is_spent & (weights > 0)
+        if not is_suspect.any():
             return None
-        # A long step may have left rows with no curvature at all. Then it is the direction that the others leave open.
-        X = s.X[rows, : s.n][:, curvature > 1e-12 * weights]
-        values, vectors = np.linalg.eigh(X @ X.T)
-        free = vectors[:, values <= 1e-12 * s.n]
-        return free @ (self.last.coefs @ free) if free.size else None
+        others = s.X[self.last.rows, : s.n][:, ~is_suspect & (weights > 0)]
+        others = np.vstack([others.T, np.zeros((len(others), len(others)))])
+        _, singular, directions = np.linalg.svd(triangle(others))
+        free = directions[singular < OPEN * math.sqrt(s.n)]
+        return self.last.coefs @ free.T @ free if len(free) else None
 
 
 def no_maximum() -> SelectionError:

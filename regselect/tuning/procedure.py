@@ -13,6 +13,8 @@ from ..runtime import jobs
 from .choice import Choice, checked
 from .validation import Validation, combined, cross_validate, fold_tasks, perform
 
+HEAVY_COLUMNS = 200
+
 
 @dataclass(frozen=True)
 class Procedure:
@@ -128,7 +130,7 @@ def search(method: Method, problem: Problem, terms: Terms, plan: SearchPlan) -> 
 def _is_heavy(problem: Problem) -> bool:
     """Whether a fold is sure to take long enough for threads."""
     moments = problem.moments
-    return moments.p >= 200 or (not problem.is_quadratic and moments.n * moments.p > 10**4)
+    return moments.p >= HEAVY_COLUMNS or (not problem.is_quadratic and moments.n * moments.p > 10**4)
 
 
 def _plan(procedure: Procedure, problem: Problem, started: float) -> SearchPlan:

@@ -1,5 +1,6 @@
 """What the penalised methods share: their grid of penalties, and its two conventions."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -196,7 +197,14 @@ class Penalised(Method):
         if scaled.m > len(terms.columns(~terms.forced)):  # it starts where the included terms alone would do
             scaled = self.scaled(problem, terms, plan, is_bounded=False)
         first, last = self.span(scaled, terms)
-        return first * (last / first) ** np.linspace(0, 1, GRID_POINTS) if first else np.zeros(1)
+        if not first:
+            return np.zeros(1)
+        count = GRID_POINTS
+        if isinstance(scaled, Reweighted) and not self.dense and scaled.noise_share < last / first:
+            # With very large counts, the usual depth would end long before any column that only fits the noise came in.
+            steps = (GRID_POINTS - 1) * math.log(scaled.noise_share) / math.log(last / first)
+            count = min(1 + math.ceil(steps), 3 * GRID_POINTS)
+        return first * (last / first) ** (np.arange(count) / (GRID_POINTS - 1))
 
     def confirmed(
         self, problem: Problem, terms: Terms, plan: SearchPlan, path: Path, row: int, l1_ratio: float

@@ -62,6 +62,14 @@ class Reweighted:
         self.tolerance = (FOLD_TOLERANCE if in_fold else TOLERANCE) * self.spread + 1e-13 * self.curvature
         self.xy = self.gradient(residuals)
 
+    @property
+    def noise_share(self) -> float:
+        """The standard error of a gradient, as a share of the largest. It is 1 where the dispersion is not known."""
+        largest = np.abs(self.xy / self.unit[self.base :]).max(initial=0)
+        if self.response.family.has_free_dispersion or not largest:
+            return 1.0
+        return math.sqrt(self.curvature / self.response.weight) / largest
+
     def _after_base(self, columns: Floats) -> Floats:
         X, n = padded(self.base + len(columns), self.response.n), self.response.n
         X[: self.base, :n], X[self.base :, :n] = self.fixed[:, :n], columns

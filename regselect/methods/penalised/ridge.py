@@ -64,7 +64,10 @@ class Ridge(Penalised):
             return found, degrees_of_freedom(problem, penalty, found, l2) if plan.needs_df else None
 
         if self.bounds:
-            return sparse_path(scaled, *by_solver(scaled, self.penalty_on(scaled, terms)))
+            penalty = self.penalty_on(scaled, terms)
+            found, df = by_solver(scaled, penalty)
+            found.coefs[np.ix_(alphas == np.inf, penalty.shrink[found.used] > 0)] = 0  # the solver's penalty is finite
+            return sparse_path(scaled, found, df)
         is_enough = plan.in_fold and isinstance(scaled, Standardised)
         spectrum = geometry(scaled).ridge_spectrum() if is_enough else geometry(scaled).spectrum()
         every = np.arange(scaled.m)

@@ -12,6 +12,8 @@ from .irls import Reweighted
 from .penalty import Penalty
 from .solution import Solution
 
+MANY_COLUMNS = 100  # from which the traces are worth threads, and worth sharing one decomposition
+
 
 def _smaller_gram(X: Floats) -> Floats:
     return X @ X.T if len(X) < X.shape[1] else X.T @ X
@@ -24,7 +26,7 @@ def degrees_of_freedom(scaled: Standardised | Reweighted, penalty: Penalty, solu
     """
     used, actives = solution.used, (solution.coefs != 0) & ~penalty.is_at_bound(solution.coefs, solution.used)
     stretch = np.maximum(penalty.shrink[used], 1e-9) ** -0.5
-    found, large = actives.sum(axis=1).astype(float), len(used) > 100
+    found, large = actives.sum(axis=1).astype(float), len(used) > MANY_COLUMNS
     nearly_all = (
         (found > 0.8 * len(used))
         & (l2 > 1e-7)

@@ -12,6 +12,7 @@ from .quadratic import Quadratic, QuadraticSolver
 from .solution import Solution
 
 NEAR = 0.7  # the share of its penalty that a gradient must be heading for
+FIRST_GROUPS = 170  # that may join an empty working set at once
 BATCH = 16  # penalties that share a working set
 
 Block = tuple[Ints, Floats, Floats]  # some columns; and for some penalties, their coefficients and what goes with them
@@ -40,7 +41,7 @@ class Steps(ABC):
 
 def _first(priority: Floats, held: Bools) -> Bools:
     """As many groups as may join a working set at once. Those that tie come in together."""
-    size = min(len(priority), int(1.15 * held.sum()) + 170)
+    size = min(len(priority), int(1.15 * held.sum()) + FIRST_GROUPS)
     return priority >= np.partition(np.where(held, np.inf, priority), -size)[-size] * (1 - 1e-9)
 
 
