@@ -9,6 +9,7 @@ import argparse
 import itertools
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -30,18 +31,25 @@ SETUPS = {
     "lasso, 5-fold": ({"method": "lasso", "cv": 5}, 100, 10, "normal"),
     "unequal variances, 200 x 6": (FORWARD, 200, 6, "unequal"),
     "80 clusters of 5, 400 x 6": (FORWARD, 400, 6, "clustered"),
+    "10 clusters of 20, 200 x 4": (FORWARD, 200, 4, "few clusters"),
+    "20 unequal clusters, 400 x 6": (FORWARD, 400, 6, "unequal clusters"),
     "heavy tails (t, 3 df), 100 x 10": (FORWARD, 100, 10, "heavy"),
     "14 x 6": (FORWARD, 14, 6, "normal"),
 }
+CLUSTERS = {"clustered": 80, "few clusters": 10, "unequal clusters": 20}
 SCENARIOS = list(itertools.product([0.0, 0.7], [0.0, 0.2, 1.0]))  # the correlation, and the three true slopes
 
 
 def draw(rng, n, p, rho, errors):
     """The columns, the noise, and any groups."""
     X, noise = correlated(rng, n, p, rho), rng.standard_normal(n)
-    if errors == "clustered":  # half of each variance is the cluster's
-        groups = np.arange(n) // 5
-        shared = correlated(rng, n // 5, p, rho)[groups], rng.standard_normal(n // 5)[groups]
+    if errors in CLUSTERS:  # half of each variance is the cluster's
+        count = CLUSTERS[errors]
+        groups = np.arange(n) * count // n
+        if errors == "unequal clusters":  # two rows each, and the rest in lognormal shares
+            shares = rng.lognormal(0, 1.2, count)
+            groups = np.repeat(np.arange(count), 2 + rng.multinomial(n - 2 * count, shares / shares.sum()))
+        shared = correlated(rng, count, p, rho)[groups], rng.standard_normal(count)[groups]
         return (X + shared[0]) / 2**0.5, (noise + shared[1]) / 2**0.5, groups
     if errors == "unequal":
         noise *= np.square(X).mean(axis=1)
@@ -89,16 +97,60 @@ def conditional(pool, intervals, only):
         print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
-def treated(method, p, seed):
-    """Five confounders are strong for the treatment, whose effect is 0.5, and weak for the response."""
-    rng = np.random.default_rng([seed, p])
+def strong_confounders(rng, p):
+    """Five confounders are strong for the treatment, and weak for the response."""
     X = correlated(rng, 200, p, 0.5)
     confounding = X[:, :15:3].sum(axis=1)
     treatment = confounding + rng.standard_normal(200)
-    data = frame(X, 0.5 * treatment + 0.12 * confounding + rng.standard_normal(200)).assign(d=treatment)
-    fit = select("y ~ .", data, method, include="d", n_jobs=1, progress=False)
-    ordinary = sm.OLS(data["y"], sm.add_constant(data[fit.terms])).fit().conf_int().loc["d"]
-    return [low <= 0.5 <= high for low, high in (fit.inference(how="double").loc["d", "lower":"upper"], ordinary)]
+    return frame(X, 0.5 * treatment + 0.12 * confounding + rng.standard_normal(200)).assign(d=treatment), {}, 0.5
+
+
+def weak_confounders(rng):
+    """Ten confounders are each too weak for a strict rule to keep, and the errors have heavy tails."""
+    X = rng.standard_normal((1000, 20))
+    confounding = X[:, :10].sum(axis=1)
+    treatment = 0.1 * confounding + rng.standard_t(3, 1000)
+    return frame(X, 0.15 * confounding + rng.standard_t(3, 1000)).assign(d=treatment), {}, 0.0
+
+
+def panel(rng):
+    """One confounder acts within 40 groups, whose own effects hide it between them."""
+    groups = np.repeat(np.arange(40), 10)
+    X, unit = rng.standard_normal((400, 5)), rng.standard_normal(40)[groups]
+    treatment = X[:, 0] + rng.standard_normal(400)
+    response = X[:, 0] + rng.standard_normal(400)
+    X[:, 0] += 2 * unit
+    data = frame(X, response).assign(d=treatment, g=pd.Categorical(groups))
+    return data, {"include": ["d", "g"], "groups": groups}, 0.0
+
+
+def few_clusters(rng):
+    """The treatment is given to whole groups, of very unequal sizes, and so is the confounder."""
+    groups = np.repeat(np.arange(20), np.maximum(10 * rng.lognormal(0, 1.2, 20), 2).astype(int))
+    X = rng.standard_normal((len(groups), 5))
+    X[:, 0] = rng.standard_normal(20)[groups]
+    treatment = X[:, 0] + rng.standard_normal(20)[groups]
+    noise = rng.standard_normal(20)[groups] + rng.standard_normal(len(groups))
+    return frame(X, 0.3 * X[:, 0] + noise).assign(d=treatment), {"groups": groups}, 0.0
+
+
+# Each gives a frame, the options that it needs, and the treatment's true effect.
+CONFOUNDED = {
+    "five strong confounders, 200 x 50": partial(strong_confounders, p=50),
+    "five strong confounders, 200 x 300": partial(strong_confounders, p=300),
+    "ten weak confounders, 1,000 x 20": weak_confounders,
+    "fixed effects and 40 clusters, 400 x 5": panel,
+    "20 unequal clusters, treated whole": few_clusters,
+}
+
+
+def treated(method, label, seed):
+    data, options, effect = CONFOUNDED[label](np.random.default_rng([seed, list(CONFOUNDED).index(label)]))
+    fit = select("y ~ .", data, method, n_jobs=1, progress=False, **{"include": "d"} | options)
+    chosen = pd.get_dummies(data[fit.terms], drop_first=True, dtype=float)
+    ordinary = sm.OLS(data["y"], sm.add_constant(chosen)).fit().conf_int().loc["d"]
+    double = fit.inference(how="double", terms="d").loc["d", "lower":"upper"]
+    return [low <= effect <= high for low, high in (double, ordinary)]
 
 
 def predicted(method, n, p, seed):
@@ -111,13 +163,14 @@ def predicted(method, n, p, seed):
 
 def others(pool, runs, only):
     if only in "double selection":
-        print("\n| double selection | covers | ordinary |\n|---|--:|--:|")
-        for method, p in [("forward", 50), ("lasso", 50), ("lasso", 300)]:
-            double, ordinary = np.mean(list(pool.map(treated, [method] * runs, [p] * runs, range(runs))), axis=0)
-            print(f"| {method}, 200 x {p} | {double:.1%} | {ordinary:.1%} |", flush=True)
+        print("\n| double selection | forward | ordinary | lasso | ordinary |\n|---|--:|--:|--:|--:|")
+        for label in CONFOUNDED:
+            shares = [pool.map(treated, [method] * runs, [label] * runs, range(runs)) for method in ("forward", "lasso")]
+            cells = (f"{share:.1%}" for hits in shares for share in np.mean(list(hits), axis=0))
+            print(f"| {label} | {' | '.join(cells)} |", flush=True)
     if only in "prediction":
         print("\n| new rows within the prediction interval | 200 x 20 | 60 x 200 |\n|---|--:|--:|")
-        for method in ("ridge", "lasso", "elastic_net", "mcp", "pcr", "pls"):
+        for method in ("forward", "ridge", "lasso", "elastic_net", "mcp", "pcr", "pls"):
             shares = [
                 pool.map(predicted, [method] * 100, [n] * 100, [p] * 100, range(100)) for n, p in [(200, 20), (60, 200)]
             ]

@@ -77,7 +77,7 @@ def test_scores_on_new_rows_are_scikit_learns(method):
         metric(y, predicted, sample_weight=w)
         for metric in (metrics.root_mean_squared_error, metrics.mean_absolute_error, metrics.r2_score)
     ]
-    close(result.scores, [*expected, np.polyfit(predicted, y, 1, w=np.sqrt(w))[0]])
+    close(result.scores, [*expected, np.polyfit(predicted - rows["x2"], y - rows["x2"], 1, w=np.sqrt(w))[0]])
     X = pd.get_dummies(rows[["x0", "x1", "g"]], drop_first=True).to_numpy(float)
     errors = (y - rows["x2"]).to_numpy() - fit.coef_path.to_numpy() @ np.c_[np.ones(len(X)), X].T
     close(result.path["mse"], np.average(errors**2, axis=1, weights=w))

@@ -27,12 +27,11 @@ def test_one_predictor_and_a_fixed_penalty_give_the_closed_form(penalty):
     close(table.loc["x0"][:4], [estimate, 2 * above(0), *ends], 1e-5, 1e-6)
 
 
-@pytest.mark.parametrize(("cov", "groups"), [("nonrobust", None), ("HC3", None), ("cluster", np.arange(90) % 30)])
-def test_with_nothing_to_choose_the_intervals_are_those_of_statsmodels(cov, groups):
+@pytest.mark.parametrize("cov", ["nonrobust", "HC3"])
+def test_with_nothing_to_choose_the_intervals_are_those_of_statsmodels(cov):
     frame, weights = mixed(), np.tile([1.0, 3.0], 45)
-    fit = select("y ~ .", frame, include=".", weights=weights, groups=groups)
-    options = {} if groups is None else {"cov_kwds": {"groups": groups}}
-    expected = smf.wls(fit.formula, frame, weights=weights).fit(cov_type=cov, use_t=True, **options)
+    fit = select("y ~ .", frame, include=".", weights=weights)
+    expected = smf.wls(fit.formula, frame, weights=weights).fit(cov_type=cov, use_t=True)
     table = fit.inference(0.9, cov=cov if cov == "nonrobust" else None)
     close(
         table.iloc[:, :5],

@@ -43,6 +43,11 @@ class Sample:
         """Of a binomial response, the number of events or of failures, whichever is smaller."""
         return None
 
+    @property
+    def can_be_folded(self) -> bool:
+        """Whether seeded folds would each be left with something to train on."""
+        return True
+
     def scheme(self, cv: Any, seed: int) -> Splits:
         """The one for a value of `cv=` that is not fold labels."""
         return from_option(cv, self.n, seed)
@@ -153,6 +158,13 @@ class Rows(Sample):
             return None
         weights = self.own(self.weights)
         return float(min(weights @ self.y, weights @ (1 - self.y)))
+
+    @property
+    def can_be_folded(self) -> bool:
+        """Two or more rows, or groups, must have a response other than zero, and for a binomial, other than one."""
+        units = np.arange(self.n) if self.groups is None else self.groups
+        ends = (0, 1) if self.is_binomial else (0,)
+        return all(len(np.unique(units[self.y != end])) > 1 for end in ends)
 
     def scheme(self, cv: Any, seed: int) -> Splits:
         return from_option(cv, self.n, seed, self.y if self.is_binomial else None, self.groups)

@@ -146,7 +146,10 @@ def _path(result: Result) -> Grid:
         values = columns[name][shown]
         header = "adj R2" if name == "adj_r2" else _label(name)
         digits, decimals = {"cp": (4, 1), "cv": (5, 0)}.get(name, (5, 1))
-        cells[header] = [f"{x:z.4f}" for x in values] if name == "adj_r2" else told_apart(values, digits, decimals)
+        if name == "adj_r2":
+            cells[header] = ["" if np.isnan(value) else f"{value:z.4f}" for value in values]
+        else:
+            cells[header] = told_apart(values, digits, decimals)
     if "cv" in optima:
         cells["SE"] = numbers(columns["cv_se"][shown], 3)
     lines = iter(zip(*cells.values()))

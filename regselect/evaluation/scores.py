@@ -40,8 +40,9 @@ def accuracy(found: Predictions, model: Model) -> dict[str, float]:
         "r2": np.nan,
     }
     if family.is_gaussian:
-        spread = weights @ np.square(rows.y - np.average(rows.y, weights=weights))
-        scores["r2"] = 1 - found.deviance / (spread if np.ptp(rows.y) else np.nan)
+        y = rows.y + rows.own(rows.offset, 0.0)
+        spread = weights @ np.square(y - np.average(y, weights=weights))
+        scores["r2"] = 1 - found.deviance / (spread if np.ptp(y) else np.nan)
         return scores
     problem = Likelihood(rows, True, family)
     deviance = found.deviance - problem.saturated_loss(model.theta)

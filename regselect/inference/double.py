@@ -62,7 +62,7 @@ def _predictors(result: Result, candidates: Bools, treated: Ints) -> Ints:
     among, places = result.terms.among(candidates), result.terms.columns(candidates)
     if among.forced.all():
         return places
-    own = _generous(result.procedure.for_rerun(among, rows, result.outcome), among, rows.n)
+    own = _with_rule(result.procedure.for_rerun(among, rows, result.outcome), among, rows.n)
     choice = replace(own.choice, size=None, penalty=None)
     other = replace(own, method=own.method.for_other_response(), choice=choice, sigma2=None)
     # Outside least squares, a treatment is predicted with the weights that its own slope is estimated with.
@@ -81,12 +81,14 @@ def _predictors(result: Result, candidates: Bools, treated: Ints) -> Ints:
     return np.concatenate(jobs.each(chosen_for, [-1, *treated.tolist()], label="Double selection"))
 
 
-def _generous(procedure: Procedure, terms: Terms, n: int) -> Procedure:
-    """A needless control costs a little precision, and a missed one biases the estimate, so strict rules are eased."""
-    criterion = procedure.choice.criterion
-    if criterion in ("bic", "ebic") and 2 * terms.starts[-1] <= n:
-        criterion = "aic"
-    return replace(procedure, choice=replace(procedure.choice, criterion=criterion, rule="min", automatic=False))
+def _with_rule(procedure: Procedure, terms: Terms, n: int) -> Procedure:
+    """With the rule for cross-validation that suits controls.
+
+    A needless control costs a little precision and a missed one biases the estimate, so that is the lowest error. But
+    among very many columns, a penalty with the lowest error keeps enough noise to make the interval too short.
+    """
+    is_strict = procedure.tuned and not procedure.method.subsets and 2 * terms.starts[-1] > n
+    return replace(procedure, choice=replace(procedure.choice, rule="1se" if is_strict else "min"))
 
 
 def _names(result: Result, columns: Ints) -> list[str]:

@@ -96,8 +96,9 @@ class Distribution:
     def fit(self, X: Floats, start: Floats, root: Floats) -> Floats:
         """The maximum-likelihood coefficients, by Newton's method from a start near them.
 
-        statsmodels gets the columns times their covariance `root`, on which the information is the identity.
+        statsmodels gets the columns made orthogonal by their covariance `root`, so that its steps lose no digits.
         """
+        root = root / root[0, 0]
         with np.errstate(all="ignore"):
             fitted = self.model(X @ root).fit(
                 np.linalg.solve(root, start),

@@ -121,7 +121,7 @@ def separation_notes(terms: Terms, unbounded: Ints) -> list[str]:
     note = (
         f"Separation: some rows are predicted perfectly by {listing(names)}, so the likelihood has no maximum. The "
         "coefficients and predictions are Firth's finite estimates. The deviance, log-likelihood and criteria are the "
-        "limits of the likelihood."
+        'limits of the likelihood. To avoid this, merge rare levels, or use method="ridge".'
     )
     warn(note)
     return [note]

@@ -111,6 +111,10 @@ def draw(seed):
         "separation": 0.3 * (family not in ("gaussian", "gamma")),
         "far row": 0.25,
         "interaction": 0.2,
+        "twin": 0.12,
+        "strong": 0.2,
+        "few events": 0.12 * (family not in ("gaussian", "gamma")),
+        "defaults": 0.2,
         "no intercept": 0.08,
         "wide": 0.15 * (method not in ("best", "backward", "average")),
     }
@@ -122,12 +126,16 @@ def draw(seed):
     terms += ["g"] * ("no intercept" not in features)
     terms += ["x1:g"] * ("interaction" in features and "g" in terms) + ["flag"] * ("separation" in features)
     switches = tuple(name for name in SWITCHES if rng.random() < 0.5)
+    if method in ("mcp", "scad"):  # they are not convex, so the order in which columns are tried is part of the method
+        switches = tuple(name for name in switches if not name.endswith("FIRST_GROUPS"))
     return Case(family, method, terms, frame, _options(rng, method, terms, features), frozenset(features), switches)
 
 
 def _frame(rng, family, features):
     n, p = (int(rng.integers(36, 50)), 55) if "wide" in features else (int(rng.integers(60, 160)), 4)
     frame = pd.DataFrame(rng.normal(size=(n, p)) + 0.5 * rng.normal(size=(n, 1))).add_prefix("x")
+    if "twin" in features:
+        frame["x3"] = frame["x1"] + 10 ** rng.uniform(-4, -1) * rng.normal(size=n)
     frame["g"] = rng.permutation(np.resize(list("abc"), n))
     if "rare level" in features:
         frame.loc[rng.choice(n, int(rng.integers(1, 4)), replace=False), "g"] = rng.choice(["Z", "d"])
@@ -137,9 +145,10 @@ def _frame(rng, family, features):
     frame["group"] = rng.permutation(np.arange(n) % int(rng.integers(8, 30)))
     frame["fold"] = frame["group"] % 4
     if "far row" in features:  # on the side where a mean is all but zero, if the family has one
-        frame.loc[0, "x0"] = -(10 ** rng.uniform(1, 1.5 if family == "gamma" else 4))
+        frame.loc[0, "x0"] = -(10 ** rng.uniform(1, 1.3 if family == "gamma" else 4))
 
     linear = (frame["x0"] - 0.7 * frame["x1"] + (frame["g"] == "b") + frame["o"]).to_numpy()
+    linear = linear * (6 if "strong" in features else 1) - 3 * ("few events" in features)
     if family == "gaussian":
         y = linear + rng.normal(size=n)
     elif family in ("binomial", "trials", "probit"):
@@ -170,6 +179,8 @@ def _options(rng, method, terms, features):
     if method == "elastic_net":
         options["l1_ratio"] = float(rng.choice([0.2, 0.5, 0.9]))
 
+    if "defaults" in features:
+        return options
     needs_folds = method in ("group_lasso", "relaxed_lasso", "pls") or "wide" in features
     if method != "average" and (needs_folds or rng.random() < 0.5):
         return options | {"cv": "fold"}  # seeded folds would follow the order of the rows

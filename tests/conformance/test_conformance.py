@@ -49,6 +49,8 @@ def check_optimal(fit, case):
 
 
 def check_row_order(fit, case):
+    if fit.criterion == "cv" and "cv" not in case.options:  # seeded folds follow the order of the rows
+        return
     shuffled = case.on(case.frame.sample(frac=1, random_state=0))
     same_predictions(fit, case, shuffled.select(), shuffled)
 
@@ -81,10 +83,10 @@ def check_size(fit, case):
 
 
 def check_choose(fit, case):
-    if "cv" in case.options:
+    if fit.criterion == "cv":
         same_predictions(case.select(rule="1se"), case, fit.choose(rule="1se"), case)
     else:
-        other = "aic" if case.options["criterion"] == "bic" else "bic"
+        other = "aic" if fit.criterion == "bic" else "bic"
         same_predictions(case.select(criterion=other), case, fit.choose(other), case)
     if fit.penalty is not None and case.method != "relaxed_lasso":
         penalty = 1.03 * fit.path["penalty"].iloc[len(fit.path) // 3]
@@ -141,4 +143,4 @@ def test_the_quick_draw_has_every_method_family_feature_and_switch():
     cases = [draw(seed) for seed in range(100)]
     assert len({case.method for case in cases}) == 15
     assert len({case.family for case in cases}) == 8
-    assert len({feature for case in cases for feature in case.features}) == 13
+    assert len({feature for case in cases for feature in case.features}) == 17

@@ -35,12 +35,17 @@ def draw(rng, family, linear):
     return mean if family == "gamma" else rng.poisson(mean) * 1.0
 
 
+def effective(weights):
+    """Sampling weights that already sum to their effective sample size, so that they are used as they are."""
+    return weights * weights.sum() / (weights @ weights)
+
+
 def outcomes(family, seed=0, n=120):
     """The columns of `mixed`, a response y in the family, an offset o and weights w."""
     rng, frame = np.random.default_rng([seed, 3]), mixed(seed, n)
     offset = rng.uniform(-0.5, 0.5, n)
     linear = frame["x0"] - 0.7 * frame["x1"] + (frame["g"] == "b") + offset
-    return frame.assign(y=draw(rng, family, linear.to_numpy()), o=offset, w=rng.uniform(0.5, 3, n))
+    return frame.assign(y=draw(rng, family, linear.to_numpy()), o=offset, w=effective(rng.uniform(0.5, 3, n)))
 
 
 def awkward(family, seed):

@@ -122,7 +122,7 @@ def test_counts_that_are_not_overdispersed_have_the_poisson_likelihood():
 def test_separation_gives_the_limit_and_a_warning_that_names_the_term(method, family):
     frame = outcomes(family, n=200)
     frame.loc[frame["g"] == "c", "y"] = 0
-    with pytest.warns(SelectionWarning, match='perfectly by g, so.*method="ridge"'):
+    with pytest.warns(SelectionWarning, match="perfectly by g, so.*Firth's.*limits"):
         fit = select("y ~ x0 + g", frame, method, family=family, include="x0")
     close(
         fit.deviance, smf.glm("y ~ x0 + g", frame.query("g != 'c'"), family=in_statsmodels(family)).fit().deviance, 1e-7

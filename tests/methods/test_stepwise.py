@@ -107,17 +107,41 @@ def test_max_size_bounds_the_path_and_the_choice(hitters, options, criterion):
     assert len(fit.coef_path) == len(fit.path)
 
 
+@pytest.fixture
+def long_walks(monkeypatch):
+    monkeypatch.setattr(horizon, "LONG_WALK", 0)
+
+
+def masked_pairs():
+    """Thirty pairs of columns matter only by their differences, so a forward walk gains late."""
+    rng = np.random.default_rng(1)
+    X, slopes = rng.normal(size=(240, 160)), np.zeros(160)
+    X[:, 1:60:2] = X[:, 0:60:2] + 0.1 * X[:, 1:60:2]
+    slopes[:63] = [10, -10] * 30 + [3] * 3
+    return pd.DataFrame(X).add_prefix("x").assign(y=X @ slopes + 0.3 * rng.normal(size=240))
+
+
+def test_a_quick_forward_walk_goes_to_its_end():
+    fit = select("y ~ .", masked_pairs())
+    assert len(fit.path) == 161 and "ends early" not in str(fit)
+
+
+def test_a_long_forward_walk_goes_on_while_the_full_model_would_predict_better(long_walks):
+    assert select("y ~ .", masked_pairs()).terms == select("y ~ .", masked_pairs(), max_size=160).terms
+
+
 @pytest.mark.parametrize(("seed", "slopes"), [(0, [0.0]), (1, [1.0] * 8), (2, [0.4] * 45), (3, 0.93 ** np.arange(100))])
-def test_a_wide_forward_walk_ends_early_with_the_choice_of_the_whole_walk(seed, slopes):
+def test_a_wide_forward_walk_ends_early_with_the_choice_of_the_whole_walk(seed, slopes, long_walks):
     frame = numeric(seed, 300, 400, rho=0, true=0, noise=0.3)
     frame["y"] += frame.iloc[:, : len(slopes)].to_numpy() @ slopes
     fit, whole = select("y ~ .", frame, cv=4), select("y ~ .", frame, cv=4, max_size=400)
     assert 1.25 * fit.size + 15 < len(fit.path) < len(whole.path)
     assert fit.terms == whole.terms
+    assert "ends early" in str(fit) and "max_size=300" in fit.notes[-1] and not whole.notes
     close(fit.path["cv"], whole.path["cv"][: len(fit.path)])
 
 
-def test_choose_walks_on_when_asked_and_a_criterion_still_gives_what_select_does():
+def test_choose_walks_on_when_asked_and_a_criterion_still_gives_what_select_does(long_walks):
     frame = numeric(0, 150, 300)
     fit, whole = select("y ~ .", frame, cv=3), select("y ~ .", frame, cv=3, max_size=300)
     far = pickle.loads(pickle.dumps(fit)).choose(size=100)
@@ -128,7 +152,7 @@ def test_choose_walks_on_when_asked_and_a_criterion_still_gives_what_select_does
     assert fit.choose(size=5).terms == whole.choose(size=5).terms
 
 
-def test_a_wide_walk_waits_for_a_factor_that_lucky_noise_comes_before(monkeypatch):
+def test_a_wide_walk_waits_for_a_factor_that_lucky_noise_comes_before(monkeypatch, long_walks):
     frame, codes = numeric(1, 1000, 450, rho=0, true=0), np.arange(1000) % 100
     frame["g"] = pd.Categorical(codes)
     frame["y"] += 0.5 * np.random.default_rng(0).standard_normal(100)[codes]

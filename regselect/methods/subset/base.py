@@ -51,11 +51,11 @@ def why_not_bic(terms: Terms, sample: Sample) -> str:
     columns, rarer = int(terms.starts[-1]), sample.rarer_class
     if terms.forced.all():  # there is one model, and nothing to choose
         return ""
-    if sample.groups is not None and sample.groups.any():
+    if sample.groups is not None and sample.can_be_folded:
         return "the rows of a group are not independent"
     widest = int(terms.widths.argmax())
     cause = f" ({terms.names[widest]} has {terms.widths[widest]:,})" * bool(2 * terms.widths[widest] > columns > 1)
-    if rarer is not None and 2 * columns > rarer:
+    if rarer is not None and 2 * columns > rarer and sample.can_be_folded:
         return f"the {columns:,} candidate columns{cause} outnumber half of the {rarer:,.0f} cases of the rarer class"
     if 2 * columns > sample.n and (rarer is None or columns >= sample.n - terms.intercept):
         return f"the {columns:,} candidate columns{cause} outnumber half of the {sample.n:,} rows"

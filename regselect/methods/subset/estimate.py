@@ -1,5 +1,6 @@
 """What an exact search would take, from a sample of its branches (stochastic enumeration)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def without_bounds(search: Search) -> float | None:
     return slower * enumeration_seconds(terms, ~terms.forced, room, moments.n)
 
 
-def estimate(search: Search, effort: float, enough: float, deadline: float) -> float:
+def estimate(search: Search, effort: float, enough: float, deadline: float = math.inf) -> float:
     """The seconds of one thread that the rest of the search needs, worked out in about `effort` seconds.
 
     It gives the same figure on every run. A sample tends to miss the few largest subtrees, so short of `enough`,

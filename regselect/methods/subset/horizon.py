@@ -13,7 +13,7 @@ from ...runtime import jobs
 from ..base import SearchPlan
 from ..path import Path
 
-LONG_WALK = 10**9  # multiplications, from which whole walks on all the rows and on ten folds take several seconds
+LONG_WALK = 5 * 10**8  # multiplications, from which whole walks on all the rows and on ten folds take a second
 SPARE = 15  # columns
 BROAD = 15  # columns of a term that can gain much in all, though less for each than the luckiest noise does
 
