@@ -165,7 +165,9 @@ def others(pool, runs, only):
     if only in "double selection":
         print("\n| double selection | forward | ordinary | lasso | ordinary |\n|---|--:|--:|--:|--:|")
         for label in CONFOUNDED:
-            shares = [pool.map(treated, [method] * runs, [label] * runs, range(runs)) for method in ("forward", "lasso")]
+            shares = [
+                pool.map(treated, [method] * runs, [label] * runs, range(runs)) for method in ("forward", "lasso")
+            ]
             cells = (f"{share:.1%}" for hits in shares for share in np.mean(list(hits), axis=0))
             print(f"| {label} | {' | '.join(cells)} |", flush=True)
     if only in "prediction":

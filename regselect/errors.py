@@ -71,6 +71,6 @@ def check_number(name: str, value: Any, low: float, high: float = math.inf, *, c
 
 def not_converged() -> SelectionError:
     return SelectionError(
-        "The penalised fit did not converge, because the columns are too nearly collinear for so small a "
-        "penalty. Use a larger penalty, or standardize=True."
+        "The penalised fit did not converge. At its smallest penalties, some slopes are barely determined: the model "
+        "all but fits the rows exactly, or some columns all but repeat others. Pass larger values as penalty=."
     )

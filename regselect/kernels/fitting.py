@@ -43,6 +43,7 @@ from .likelihood import (
 DAMPING = 1e-13  # of the Hessian's diagonal, which keeps it invertible when separation takes rows' curvature away
 FAILED, EXACT, FLOOR = range(3)  # what a fit has found: nothing, its deviance, or a floor under it
 MOST_ROOM = 0.86  # 1 - exp(-2), as the probit's bound needs
+CRAWLING = 40  # steps, by which even a separated fit has usually ended
 NEAR_LIMIT = 7.0  # a log theta this close to its limit stands for the Poisson
 ROUGH = 4.0  # a fit that may end at a floor does so once a step promises a fall in the loss of less than this
 
@@ -147,6 +148,21 @@ def _direction(s: Glm, k: int) -> tuple[float, float]:
 
 
 @helper
+def _stride_on(s: Glm, k: int) -> None:
+    """Double the last step while the deviance falls. Along a separating direction, damping makes steps too short."""
+    length = 1.0
+    deviance = s.at[DEVIANCE]
+    while length < 1000.0:
+        axpy(length, s.vectors[STEP], 0, s.vectors[B], 0, k)
+        if not evaluate(s, k) < deviance:
+            axpy(-length, s.vectors[STEP], 0, s.vectors[B], 0, k)
+            evaluate(s, k)
+            return
+        deviance = s.at[DEVIANCE]
+        length *= 2.0
+
+
+@helper
 def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
     V, at = s.vectors, s.at
     for done in range(150):
@@ -173,6 +189,8 @@ def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
             if share < 1e-18:
                 return FAILED, 0.0
             share, taken = 0.25 * share, share
+        if done > CRAWLING and share == 1.0:
+            _stride_on(s, k)
     return FAILED, 0.0
 
 

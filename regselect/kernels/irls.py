@@ -28,13 +28,14 @@ from .penalty import Shape, miss, slope, value
 
 MIXED = 5  # rounds
 MOST_ROUNDS = 2000
+MOST_ROUNDS_WITH_THETA = 60  # after which the caller searches for theta apart from the slopes
 LONGEST_STEP = 10.0  # of a standardised slope. Where separation leaves no curvature, Newton's has no limit
 HUGE_SLOPE = 1e5  # beyond this, rounding in the linear predictor passes the tolerance, which then grows with the slope
 # The rows of `Irls.points`, after the last rounds: the best so far, the one to step from, and the last three solutions.
 BEST, MIX, EARLIEST, BEFORE, LAST = range(MIXED, MIXED + 5)
 # `Irls.memory`: the work that a stale Hessian has added, and the rounds so far at this penalty.
 WASTED, ROUNDS = range(2)
-SOLVED, STALLED, FAILED = range(3)
+SOLVED, STALLED, FAILED, SLOW_THETA = range(4)
 
 
 class Irls(NamedTuple):
@@ -217,6 +218,8 @@ def reweigh(s: Glm, solver: Any, w: Irls, l1: Floats, l2: Floats, out: Floats, r
             memory[ROUNDS] += 1.0
             if memory[ROUNDS] > MOST_ROUNDS:
                 return row, FAILED
+            if memory[ROUNDS] > MOST_ROUNDS_WITH_THETA and not math.isnan(s.most_log_theta):
+                return row, SLOW_THETA
             if not is_resumed:
                 if memory[WASTED] >= hessian_cost:
                     hessian(s, 0, m, solver.G)

@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..data import Rows
 from ..design import Family
 from ..linalg import inverse_triangle, triangle
-from .links import MOST_LOG_MEAN, in_statsmodels
+from .links import MOST_LOG_MEAN, Log, in_statsmodels
 
 
 class FullRankGLM(GLM):
@@ -142,7 +142,7 @@ def fit_regularized(model: Any, start: Floats, factors: Any, l1: float, l2: floa
             L1_wt=l1 / (l1 + l2) if l1 else 0,
             start_params=start.copy(),
             cnvrg_tol=np.inf,
-            hess_kwds={"observed": False},
+            hess_kwds={"observed": isinstance(model.family.link, Log)},
             zero_tol=0.0,
             check_step=False,
             opt_method=_conjugate_gradients,

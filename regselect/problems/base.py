@@ -92,8 +92,12 @@ class Problem(ABC):
         """The rows as a step of Fisher's scoring sees them at one model, with its weights and working response."""
         return self.sample.in_memory("Looking at single rows")
 
-    def clusters(self, fit: Fits) -> Clusters:
-        """The covariance by groups of one unshrunk model, whose columns are independent."""
+    def clusters(self, fit: Fits, is_separated: bool = False) -> Clusters:
+        """The covariance by groups of one unshrunk model, whose columns are independent.
+
+        Separated rows all err alike, which would make their estimate seem certain. So in no direction does a separated
+        model get less than its ordinary variance.
+        """
         rows = self.scoring(fit)
         assert rows.groups is not None
         Z = rows.Z[np.ix_(rows.rows, np.append(fit.columns, -1))]
@@ -107,6 +111,9 @@ class Problem(ABC):
         residuals = Z[:, -1] - Q @ (Z[:, -1] @ Q)
         dispersion = residuals @ residuals / max(rows.n - Q.shape[1], 1) if self.has_free_dispersion else 1.0
         root = np.vstack(jackknife(Q, residuals, rows.groups, dispersion))
+        if is_separated:
+            variances, axes = np.linalg.eigh(root.T @ root)
+            root = (axes * np.sqrt(np.maximum(variances, dispersion))).T
         root = triangle(root) if len(root) > root.shape[1] > 0 else root
         return Clusters(int(rows.groups.max()) + 1, to_orthonormal @ root.T)
 

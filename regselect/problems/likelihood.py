@@ -132,11 +132,14 @@ class Likelihood(Problem):
         return Distribution(self.sample, self.family, theta)
 
     def criteria(self, convention: str, sigma2: float | None) -> LikelihoodCriteria:
-        centre, family = self.response.null[0][0], self.family
+        family, law = self.family, self.distribution(1.0 if self.family.name == "negative_binomial" else None)
         if family.name == "negative_binomial":
             ceiling = self._poisson_ceiling()
+        elif family.name == "gamma":  # a perfect fit would have no dispersion, so any other stands in for it
+            mean = 2 * law.y
+            ceiling = law.llf(mean) + self.response.losses(np.array([law.weights @ law.deviances(mean)]))[0] / 2
         else:
-            ceiling = self.distribution(None).llf(family.mean(centre + self.offset)) + self.null_loss / 2
+            ceiling = law.llf(law.y)
         shared = self.sample.n, self.moments.p, self.intercept, self.null_loss, self.response.floor, 0.0, math.nan
         return LikelihoodCriteria(
             *shared, convention, ceiling, int(family.estimates_theta), int(family.name == "gamma")

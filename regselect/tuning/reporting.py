@@ -52,4 +52,4 @@ def _with_uncertainty(model: Model, problem: Problem, terms: Terms) -> Model:
     model = replace(model, is_overfitted=bool(passed_over > MOST_PASSED_OVER * model.df_resid))
     if problem.sample.groups is None:
         return model
-    return replace(model, clusters=problem.clusters(model.as_fits()))
+    return replace(model, clusters=problem.clusters(model.as_fits(), len(model.separated) > 0))

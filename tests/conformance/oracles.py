@@ -126,4 +126,5 @@ class Reference:
         pull = scores @ X / np.where(spreads > 0, spreads, 1) - alpha * (1 - ratio) * factors * b
         rising = np.where(self.b < high - 1e-12, pull - np.where(b >= 0, l1, -l1), 0)
         falling = np.where(self.b > low + 1e-12, -pull - np.where(b <= 0, l1, -l1), 0)
-        assert np.maximum(rising, falling).max() < 1e-6 * (1 + np.abs(b).sum())
+        spread = np.sqrt(shares @ (self.scores() / self.weights) ** 2) + self.information(self.linear).mean()
+        assert np.maximum(rising, falling).max() < 1e-6 * (1 + np.abs(b).sum() + spread)

@@ -113,8 +113,8 @@ def check_uncertainty(fit, case):
         band = fit.predict(case.frame, "confidence", which="linear")
         X = Reference(case, fit).X[fit.params.index]
         errors = np.sqrt(np.einsum("ij,jk,ik->i", X, fit.to_statsmodels().cov_params(), X))
-        quantiles = (band["upper"] - band["fit"]) / errors
-        close(quantiles, np.full(len(X), quantiles.median()), 1e-3)
+        quantiles = ((band["upper"] - band["fit"]) / errors)[X.any(axis=1)]
+        close(quantiles, np.full(len(quantiles), quantiles.median()), 1e-3)
         assert 1.95 < quantiles.median() < 2.4 or fit.nobs - len(fit.params) < 8
     if case.method == "average":
         assert np.isfinite(fit.bse).all()

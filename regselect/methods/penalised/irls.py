@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
+from scipy.optimize import brentq
 
 from ...arrays import Floats, Ints
 from ...errors import not_converged
@@ -18,7 +19,7 @@ from ...problems import Likelihood
 from ...problems.newton import Fitter, padded
 from ...runtime import jobs
 from ...runtime.memory import check_memory
-from .newton import newton
+from .newton import approach
 from .penalty import Penalty
 from .states import solver_state
 
@@ -179,32 +180,68 @@ class Irls:
 
     def run(self, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
         """A row for each penalty, of the coefficients, of log theta, and of the gradient on all the rows of X."""
-        response, m, done, rows = self.problem.response, len(self.solver.c), 0, self.glm.columns
-        penalties, others = (
-            np.hstack([self.solved, [l1, l2]]) * response.weight,
-            np.delete(np.arange(len(self.glm.X)), rows),
-        )
-        out, residuals = (
-            np.empty((len(l1), 2 * m + 2)),
-            np.zeros((-(-len(l1) // 4) * 4 * bool(len(others)), self.glm.n)),
-        )
+        weight, m = self.problem.response.weight, len(self.solver.c)
+        others = np.delete(np.arange(len(self.glm.X)), self.glm.columns)
+        penalties = np.hstack([self.solved, [l1, l2]]) * weight
+        points = np.empty((len(l1), 2 * m + 2))
+        # The kernel that takes the other columns' gradients reads residuals in fours.
+        residuals = np.zeros((4 * math.ceil(len(l1) / 4) if len(others) else 0, self.glm.n))
+        self._solve(self.glm, penalties, points, residuals)
+        self.solved = penalties[:, -3:] / weight
+
+        outside = np.zeros((len(points), len(others)))
+        likelihood.products(self.glm.X, others, self.glm.n, residuals, outside)
+        gradients = np.empty((len(points), len(self.glm.X)))
+        gradients[:, self.glm.columns] = points[:, m : 2 * m]
+        gradients[:, others] = outside
+        return points[:, :m], points[:, 2 * m, None], gradients / weight
+
+    def _solve(self, glm: likelihood.Glm, penalties: Floats, points: Floats, residuals: Floats) -> None:
+        """Fill in the solutions at all but the first three penalties, helping the kernel where it cannot go on."""
+        m, done = len(self.solver.c), 0
         l1, l2 = penalties
-        while done < len(out):
+        while done < len(points):
             jobs.checkpoint()
-            part = slice(done, done + 1 + int(SLICE / (m * (response.n + m))))
+            part = slice(done, done + 1 + int(SLICE / (m * (glm.n + m))))
             count, status = kernel.reweigh(
-                self.glm, self.solver, self.state, l1[done:], l2[done:], out[part], residuals[part]
+                glm, self.solver, self.state, l1[done:], l2[done:], points[part], residuals[part]
             )
             done += count
             if status == kernel.FAILED:
                 raise not_converged()
             if status == kernel.STALLED:
-                self._finish_step(*penalties[:, done + 3])
-        self.solved = penalties[:, -3:] / response.weight
-        gradients, outside = np.empty((len(out), len(self.glm.X))), np.zeros((len(out), len(others)))
-        likelihood.products(self.glm.X, others, self.glm.n, residuals, outside)
-        gradients[:, rows], gradients[:, others] = out[:, m : 2 * m], outside
-        return out[:, :m], out[:, 2 * m, None], gradients / response.weight
+                self._finish_step(l1[done + 3], l2[done + 3])
+            if status == kernel.SLOW_THETA:
+                points[done] = self._profile_theta(penalties[:, [done + 3] * 4])
+                residuals[done : done + 1] = glm.rows[likelihood.RESIDUAL, : glm.n]
+                done += 1
+
+    def _profile_theta(self, penalties: Floats) -> Floats:
+        """The solution at one penalty, given four times, by a search over theta with the slopes solved at each.
+
+        The kernel moves theta and the slopes in turn, which crawls where each can make up for the other.
+        """
+        m, points = len(self.solver.c), self.state.points
+        held = self.glm._replace(most_log_theta=math.nan)
+        solution = points[kernel.BEST : kernel.BEST + 1].copy()
+
+        def slope(log_theta: float) -> float:
+            held.vectors[likelihood.B, :m] = solution[0, :m]
+            held.at[likelihood.LOG_THETA] = log_theta
+            kernel.visit(held, points[kernel.LAST], m)
+            self.state.memory[kernel.ROUNDS] = 0
+            self._solve(held, penalties, solution, solution[:0])
+            return float(held.at[likelihood.THETA_GRADIENT])
+
+        near = float(solution[0, 2 * m])
+        step = -math.copysign(0.05, slope(near))
+        while (far := min(near + step, self.glm.most_log_theta)) != near:
+            if slope(far) * step >= 0:
+                ends = {near: -step, far: step}  # only their signs matter, and solving again might blur those
+                slope(brentq(lambda x, ends=ends: ends.get(x) or slope(x), near, far, xtol=1e-9))
+                break
+            near, step = far, 2 * step
+        return solution[0]
 
     def _finish_step(self, l1: float, l2: float) -> None:
         """Where the kernel's solver stalls, Newton's method does not."""
@@ -216,14 +253,8 @@ class Irls:
             solver.c @ vectors[:, real] / np.sqrt(values[real] * size),
         )
         b = self.state.points[kernel.BEST, :m].copy()
-        b = newton(
-            X,
-            y,
-            self.penalty.tangent(b, l1),
-            l1 / size,
-            l2 / size,
-            b,
-            solver.tolerance / size / (1 + np.linalg.norm(b)),
-        )
+        tolerance = solver.tolerance / size / (1 + np.linalg.norm(b))
+        # A step need not be exact: the loop checks that it gains, and goes on from there.
+        b = approach(X, y, self.penalty.tangent(b, l1), l1 / size, l2 / size, b, tolerance, 20)[0]
         self.glm.vectors[likelihood.B, :m] = b
         self.solver = solver_state(solver.G, solver.c, self.penalty, b, np.empty(m), solver.tolerance)

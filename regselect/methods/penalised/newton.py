@@ -16,21 +16,31 @@ from .penalty import Penalty
 
 def newton(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, tolerance: Floats) -> Floats:
     """Minimise |y - Xb|^2 / 2 + the penalty, starting from b."""
+    b, is_solved = approach(X, y, penalty, l1, l2, b, tolerance, 200)
+    if not is_solved:
+        raise not_converged()
+    return b
+
+
+def approach(
+    X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, tolerance: Floats, most_steps: int
+) -> tuple[Floats, bool]:
+    """Take up to so many steps towards that minimum. Also say whether they came within the tolerance."""
     firsts, threshold = penalty.starts[:-1], l1 * penalty.weight
     squares = np.einsum("ij,ij->j", X, X)[firsts]
     squares[squares == 0] = 1.0
     # A longer stride converges in fewer steps, but b is then the difference of numbers near stride * threshold.
     longest = np.clip(1e4 * np.sqrt(squares) / np.maximum(np.where(threshold > 0, threshold, l1), 1e-100), 1e3, 1e9)
-    for attempt in range(200):
+    for attempt in range(most_steps):
         miss = penalty.violations(b, (y - X @ b) @ X, l1, l2)
         if np.all(miss <= tolerance[firsts] * (1 + np.linalg.norm(b * np.repeat(np.sqrt(squares), penalty.widths)))):
-            return b
+            return b, True
         before, stride = b, np.minimum(1e3 * 30.0 ** min(attempt, 4), longest) / squares
         convex = penalty.tangent(b, l1)
         b = _proximal_step(X, y, convex, l1, l2, b, stride)
         if attempt > 5:  # between nearly equal columns, each step is a crawl in the same direction
             b = _carried_on(X, y, convex, l1, l2, b, b - before)
-    raise not_converged()
+    return b, False
 
 
 def _carried_on(X: Floats, y: Floats, penalty: Penalty, l1: float, l2: float, b: Floats, step: Floats) -> Floats:

@@ -144,7 +144,7 @@ def _cluster_variances(problem: Problem, fits: Estimates, rows: Ints, columns: I
     def replace_row(row: int) -> None:
         used = np.flatnonzero(fits.slopes[row])
         fit = Fits(columns[used], fits.slopes[row, used][None, :], nuisance=fits.nuisance[[row]])
-        root = problem.clusters(fit).root
+        root = problem.clusters(fit, fits.unbounded[row].any()).root
         root[:first] -= problem.moments.mean[fit.columns] @ root[first:]  # from the centre to the intercept
         fits.variances[row, np.append(np.arange(first), 1 + used)] = np.square(root).sum(axis=1)
 
