@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from sklearn import metrics
-from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 from regselect import SelectionError, SelectionWarning, compare, select
 from regselect.sklearn import SelectionRegressor
@@ -175,3 +175,59 @@ def test_only_known_transforms_are_undone():
     close(select("y ~ .", frame).predict(which="original"), select("y ~ .", frame).predict())
     with pytest.raises(SelectionError, match="undoes log"):
         select("I(y^3) ~ .", frame).predict(which="original")
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_folds_with_other_intercepts_do_not_seem_to_rank_the_rows(cv):
+    frame = numeric(n=63, p=1).assign(y=lambda rows: rows.index % 3 == 0)
+    scores = select("y ~ x0", frame, family="binomial", max_size=0).evaluate(cv=cv).scores
+    assert scores["auc"] == 0.5 and np.isnan(scores["calibration_slope"])
+    assert np.isnan(select("y ~ x0", numeric(n=63), max_size=0).evaluate(cv=cv).scores["calibration_slope"])
+
+
+def test_the_auc_in_folds_counts_the_pairs_within_each():
+    frame, folds = outcomes("binomial"), np.arange(120) % 3
+    found = select("y ~ x0 + x1", frame, family="binomial").evaluate(cv=folds)
+    parts = [(found.observed[folds == i], found.predictions[folds == i]) for i in range(3)]
+    pairs = [y.sum() * (1 - y).sum() for y, _ in parts]
+    close(found.scores["auc"], np.average([metrics.roc_auc_score(*part) for part in parts], weights=pairs))
+
+
+def test_the_calibration_slope_gives_no_credit_for_the_offset():
+    train, test = (outcomes("poisson", seed).assign(o=lambda rows: 3 * rows["o"]) for seed in (0, 1))
+    fit = select("y ~ x0 + x1 + offset(o)", train, family="poisson")
+    X = sm.add_constant(fit.predict(test, which="linear") - test["o"])
+    expected = sm.GLM(test["y"], X, sm.families.Poisson(), offset=test["o"]).fit().params.iloc[1]
+    close(fit.evaluate(test).scores["calibration_slope"], expected, 1e-6)
+
+
+def test_a_negative_binomials_deviance_is_measured_from_its_saturated_model():
+    train, test = outcomes("negative_binomial"), outcomes("negative_binomial", 1)
+    fit = select("y ~ x0 + x1", train, family="negative_binomial")
+    found, law = fit.evaluate(test), sm.families.NegativeBinomial(alpha=1 / fit.theta)
+    close(found.scores["deviance"], law.deviance(test["y"], fit.predict(test)) / 120)
+    close(found.path["deviance"][fit.size], found.scores["deviance"])
+    table = compare("y ~ x0 + x1", train, ["forward"], family=law, cv=np.arange(120) % 3).table
+    held_out = select("y ~ x0 + x1", train, family=law).evaluate(cv=np.arange(120) % 3).predictions
+    close(table.loc["forward", "deviance"], law.deviance(train["y"], held_out) / 120)
+
+
+def test_repeated_folds_are_named_as_such_and_do_not_shrink_the_standard_error():
+    once = list(KFold(5, shuffle=True, random_state=0).split(np.arange(80)))
+    single, thrice = (select("y ~ .", numeric(), cv=once * times) for times in (1, 3))
+    assert "5-fold cross-validation, repeated 3 times" in str(thrice.remove_data())
+    assert "repeated 3 times" in str(single.evaluate(cv=once * 3))
+    close(thrice.path["cv_se"], single.path["cv_se"] * np.sqrt(12 / 14))
+    assert "on 4 overlapping splits" in str(
+        select("y ~ .", numeric(), cv=ShuffleSplit(4, test_size=0.4, random_state=0))
+    )
+
+
+def test_prediction_intervals_allow_for_a_search_among_many_columns():
+    covered = []
+    for seed in range(8):
+        frame = numeric(seed, 400, 300, rho=0, true=0)
+        frame["y"] += 0.5 * frame.iloc[:, :10].sum(axis=1)
+        band = select("y ~ .", frame[:100]).remove_data().predict(frame[100:], "prediction")
+        covered.append(frame["y"][100:].between(band["lower"], band["upper"]).mean())
+    assert 0.92 < np.mean(covered) < 0.98

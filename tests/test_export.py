@@ -1,16 +1,19 @@
 """`to_statsmodels()` against the formula API's own fit."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.diagnostic import linear_rainbow, linear_reset
 
 from regselect import SelectionError, select
 
+from .families.oracles import outcomes
 from .helpers import METHODS, close, mixed
 
 
@@ -120,3 +123,50 @@ def test_every_method_predicts_from_a_raw_frame(method):
     close(fit.to_statsmodels().predict(frame), fit.fittedvalues)
     with pytest.raises(SelectionError, match="no column 'x2'"):
         fit.to_statsmodels().predict(frame.drop(columns="x2"))
+
+
+@pytest.mark.filterwarnings("error::statsmodels.tools.sm_exceptions.SpecificationWarning")
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda results, frame: results.get_distribution().mean(),
+        lambda results, frame: results.model.fit_constrained("x0 = 0.2").predict(frame),
+        lambda results, frame: results.model.fit_constrained("x0 = 0.2").get_prediction(frame).se_mean,
+        lambda results, frame: results.model.fit_regularized(alpha=0.01).predict(frame),
+        lambda results, frame: results.model.fit(np.array([0.1, 0.2, 0.3]), maxiter=1).params,
+        lambda results, frame: results.model.fit(cov_type="cluster", cov_kwds={"groups": frame.index % 20}).bse,
+    ],
+)
+def test_a_glm_refits_as_that_of_the_formula_api_does(use):
+    frame = outcomes("poisson")
+    fit = select("y ~ x0 + x1", frame, family="poisson", include=".")
+    close(
+        use(fit.to_statsmodels(), frame),
+        use(smf.glm(fit.formula, frame, family=sm.families.Poisson()).fit(), frame),
+        1e-5,
+    )
+
+
+@pytest.mark.parametrize("method", ["best", "lasso", "pls"])
+def test_a_frames_predictions_have_the_offset_in_least_squares_too(method):
+    frame = mixed()
+    fit = select("y ~ x0 + x1 + g + offset(x2)", frame, method)
+    close(fit.to_statsmodels().predict(frame), fit.predict(frame))
+    if method == "best":
+        close(fit.to_statsmodels().get_prediction(frame).conf_int(), fit.predict(frame, "confidence").iloc[:, 1:])
+
+
+def test_tests_of_terms_are_the_same_under_statsmodels_other_formula_engine(monkeypatch):
+    options = getattr(sys.modules["statsmodels.formula"], "options", None)
+    if options is None:
+        pytest.skip("this statsmodels has only patsy")
+    results = select("y ~ x0 * g", mixed(), include=".").to_statsmodels()
+
+    def tables():
+        anovas = [sm.stats.anova_lm(results, typ=kind) for kind in (1, 2, 3)]
+        return [*anovas, results.t_test_pairwise("g").result_frame, results.wald_test_terms(scalar=True).table]
+
+    expected = tables()
+    monkeypatch.setattr(options, "formula_engine", "formulaic")
+    for found, table in zip(tables(), expected):
+        pd.testing.assert_frame_equal(found, table)

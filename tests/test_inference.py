@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,7 +76,7 @@ def test_a_placebo_by_patient_is_seldom_significant_once_the_groups_are_known():
         rng, patient = np.random.default_rng(seed), np.arange(240) // 6
         frame = numeric(seed, 240, 2, true=1).assign(patient=patient, placebo=rng.permutation(40)[patient] % 2)
         frame["y"] += 2 * rng.standard_normal(40)[patient]
-        fit = select("y ~ .", frame, include="placebo", groups="patient")
+        fit = select("y ~ .", frame, include="placebo", groups="patient", criterion="bic")
         p_values.append([fit.inference(cov=cov, terms="placebo")["p_value"].iloc[0] for cov in (None, "nonrobust")])
     robust, ordinary = np.mean(np.array(p_values) < 0.05, axis=0)
     assert robust <= 0.1 < 0.25 < ordinary
@@ -220,3 +222,53 @@ def test_shortcuts_along_the_line_find_the_regions_of_whole_reruns(options, monk
     monkeypatch.setattr(conditional, "may_choose", lambda *arguments: True)
     monkeypatch.setattr(Standardised, "of_gram_alone", lambda self, name, make: make())
     close(quick, fit.inference(terms=fit.terms[-2:]), 1e-3)
+
+
+@pytest.mark.parametrize("formula", ["y ~ (t + x0 + x1)^2", "y ~ t + x0 + x1 + I(t * x0)"])
+def test_a_term_made_from_the_treatment_is_never_a_control(formula):
+    frame = numeric(n=2000, p=2, rho=0).assign(t=np.arange(2000) % 2, x0=lambda rows: rows["x0"] + 10)
+    frame["y"] += frame["t"] * (frame["x0"] - 8)
+    fit = select(formula, frame, include="t")
+    with pytest.warns(SelectionWarning, match="leaves out .*x0.*average effect"):
+        table = fit.inference(how="double")
+    close(table["coef"], [2], 0.1)
+    assert table.attrs["controls"] == ["x0", "x1"]
+
+
+def test_an_included_interaction_is_tested_with_its_treatment():
+    frame = numeric(n=500, p=3).assign(t=np.arange(500) % 2)
+    fit = select("y ~ t * x0 + x1 + x2", frame, include="t:x0")
+    assert list(fit.inference(how="double", terms="t").index) == ["t", "t:x0"]
+    assert "adjusted for x0, x1, x2." in str(fit.summary(inference={"how": "double", "terms": "t"}))
+
+
+def test_double_selection_by_the_lasso_keeps_weak_confounders():
+    rng, frame = np.random.default_rng(0), numeric(n=1000, p=20, rho=0)
+    common = frame.iloc[:, :10].sum(axis=1)
+    frame = frame.assign(t=0.1 * common + rng.standard_t(3, 1000), y=0.15 * common + rng.standard_t(3, 1000))
+    controls = select("y ~ .", frame, "lasso", include="t").inference(how="double").attrs["controls"]
+    assert set(frame.columns[:10]) <= set(controls)
+
+
+@pytest.mark.filterwarnings("ignore:These columns rest")
+def test_a_half_that_lacks_the_reference_level_does_not_measure_from_another():
+    frame = numeric(n=300, p=1).assign(g=["a"] * 2 + list("bcd") * 99 + ["b"])
+    frame["y"] += frame["g"].map({"a": 0, "b": 0, "c": 3, "d": 9})
+    lacking = 0
+    for seed in range(10):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            table = select("y ~ .", frame, include="g", seed=seed).inference(how="split", cov="nonrobust")
+        levels = table.filter(like="g[", axis=0)
+        assert len(levels) == 3 and (levels["joint_p_value"] < 1e-9).all()
+        if any("lack a level" in str(warning.message) for warning in caught):
+            lacking += 1
+            assert levels["coef"].isna().all() and np.isfinite(table.loc["x0"]).all()
+        else:
+            close(levels["coef"], [0, 3, 9], atol=2.5)
+    assert 0 < lacking < 10
+
+
+def test_the_reference_after_a_lasso_is_every_level_left_out():
+    frame = numeric(n=600, p=1).assign(g=list("abcd") * 150)
+    fit = select("y ~ .", frame.assign(y=frame["y"] + 2 * (frame["g"] == "d")), "lasso", penalty=0.2)
+    assert "Reference levels: g = any of (a, b, c)." in str(fit.summary(inference=True))

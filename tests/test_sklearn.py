@@ -77,3 +77,18 @@ def test_the_classifier_and_a_regressor_of_counts_match_scikit_learns_own():
         PoissonRegressor(alpha=0.1, tol=1e-12, solver="newton-cholesky").fit(X, counts).predict(X),
         1e-6,
     )
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+def test_a_missing_value_is_given_no_class(missing):
+    frame = numeric()
+    y = frame.pop("y") > 0
+    gappy = frame[:3].assign(x0=[0, np.nan, 0])
+    with pytest.raises(ValueError, match=r"missing .* in 1 row"):
+        SelectionClassifier(missing=missing).fit(frame, y).predict(gappy)
+    regressor = SelectionRegressor(missing=missing).fit(frame, y)
+    if missing == "drop":
+        assert np.isnan(regressor.predict(gappy)).tolist() == [False, True, False]
+    else:
+        with pytest.raises(ValueError, match=r"missing .* in 1 row"):
+            regressor.predict(gappy)

@@ -102,7 +102,8 @@ class Rows(Sample):
     """Rows in memory: those at the positions `rows` of the row-major matrix Z."""
 
     def __init__(self, Z: Floats, weights: Floats | None, centred: bool, rows: Ints | None = None) -> None:
-        self.Z, self.weights, self.centred = Z, weights, centred
+        self.Z = np.ascontiguousarray(Z)  # the kernels would silently misread any other layout
+        self.weights, self.centred = weights, centred
         self.rows = np.arange(len(Z)) if rows is None else rows
         self.n = len(self.rows)
         self.offset: Any = 0

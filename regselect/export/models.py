@@ -103,7 +103,7 @@ class FormulaGLM(_Orthonormal, FullRankGLM):
         results = super().fit_constrained(*args, **options)
         if isinstance(self.data, FormulaData):
             there = np.linalg.inv(self.back)
-            results.solved.cov_params_default = there @ np.asarray(results.cov_params()) @ there.T
+            results.solved._results.cov_params_default = there @ np.asarray(results.cov_params()) @ there.T
         return results
 
 

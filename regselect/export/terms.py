@@ -27,6 +27,7 @@ class _Term(patsy.Term):
 
 class _DesignInfo(patsy.DesignInfo):
     get_slice = patsy.DesignInfo.slice
+    model_spec = property(lambda self: self)
 
 
 def describe_terms(result: Result, column_names: list[str]) -> Any:

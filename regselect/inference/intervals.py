@@ -112,8 +112,11 @@ def _without_confounded(
         involved = columns[np.append(qr.basis[loadings != 0], aliased)]
         is_involved = np.isin(shown, involved)
         lost |= is_involved
-        if len(np.unique(owners(result.design.encoding.starts, involved))) > 1:
-            table.loc[is_involved, "joint_p_value"] = np.nan
+        term_of = owners(result.design.encoding.starts, involved)
+        is_within_term = (term_of == term_of[0]).all()
+        table.loc[is_involved, "joint_p_value"] = (
+            table.loc[is_involved, "joint_p_value"].max() if is_within_term else np.nan
+        )
     table.loc[lost, COLUMNS[:-1]] = np.nan
     if lost.any():
         warn(

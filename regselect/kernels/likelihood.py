@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..arrays import Floats, Ints
 from .jit import helper, inlined, kernel
-from .lanes import LANES, above, axpy4, exp, load, log1p, magnitude, prefetch, splat, store, total
+from .lanes import LANES, above, axpy4, exp, load, log1p, magnitude, splat, store, total
 
 LOGIT, PROBIT, POISSON, GAMMA, NEGATIVE_BINOMIAL = range(5)
 # The rows of `Glm.rows`. BASE is the part of the deviance that no model changes. A rise in eta of 1 / RISE uses
@@ -149,14 +149,12 @@ def _four(X: Floats, columns: Ints, j: int, first: int) -> tuple:
 
 @helper
 def _add_gradient(s: Glm, k: int, first: int, length: int) -> None:
-    """These rows are in cache, so meanwhile the next are fetched."""
-    X, ahead = s.X, CHUNK * (first + CHUNK < s.n)
-    for j in range(0, k, 4):
+    """Add the products of these rows' residuals with the model's first k columns."""
+    X = s.X
+    for j in range((k - 1) // 4 * 4, -1, -4):  # the last columns were read last, and may still be in cache
         j0, j1, j2, j3 = _four(X, s.columns[:k], j, first)
         sums = (splat(0.0), splat(0.0), splat(0.0), splat(0.0))
         for t in range(0, length, LANES):
-            for at in (j0, j1, j2, j3):
-                prefetch(X, at + t + ahead)
             b = (load(X, j0 + t), load(X, j1 + t), load(X, j2 + t), load(X, j3 + t))
             sums = _add_products(sums, load(s.rows[RESIDUAL], first + t), b)
         totals = _totals(sums)

@@ -35,6 +35,7 @@ class Criteria:
     log_weights: float
     sigma2: float  # nan where it cannot be estimated
     convention: str
+    weight: float  # of all the rows
 
     def llf(self, rss: Floats) -> Floats:
         n = self.n

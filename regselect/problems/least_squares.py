@@ -38,7 +38,15 @@ class LeastSquares(Problem):
         moments = self.moments
         sigma2 = full_model(moments, self.intercept)[1] if sigma2 is None else sigma2
         return Criteria(
-            moments.n, moments.p, self.intercept, self.null_loss, moments.floor, moments.log_weights, sigma2, convention
+            moments.n,
+            moments.p,
+            self.intercept,
+            self.null_loss,
+            moments.floor,
+            moments.log_weights,
+            sigma2,
+            convention,
+            moments.weight,
         )
 
     @property

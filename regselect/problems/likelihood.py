@@ -142,7 +142,7 @@ class Likelihood(Problem):
             ceiling = law.llf(law.y)
         shared = self.sample.n, self.moments.p, self.intercept, self.null_loss, self.response.floor, 0.0, math.nan
         return LikelihoodCriteria(
-            *shared, convention, ceiling, int(family.estimates_theta), int(family.name == "gamma")
+            *shared, convention, self.moments.weight, ceiling, int(family.estimates_theta), int(family.name == "gamma")
         )
 
     @property

@@ -148,6 +148,7 @@ def load(saved: dict[str, Any]) -> Result:
         p=len(model.means) - 1,
         intercept=encoding.intercept,
         convention=options["convention"],
+        weight=model.weight,
     )
     plan = _load(SearchPlan, path["searched_for"], criteria=criteria, max_size=options["max_size"], n=model.n)
     candidates = _load(

@@ -49,7 +49,7 @@ class Choice:
         assert path.loss is not None
         if self.criterion == "cv" and validation is not None:
             scores = validation.mean[rows]
-            margin = 100 * criteria.floor / criteria.n
+            margin = 100 * criteria.floor / criteria.weight
             margin += (self.rule == "1se") * validation.error[rows[np.nanargmin(scores)]]
         else:
             name = self.criterion if self.criterion in CRITERIA else "rss"

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..arrays import Ints
 from ..errors import SelectionError
 from ..linalg import Terms
 from ..methods import Method, Path
 from ..models.model import Fits, Model
 from ..problems import Problem
+from ..runtime import jobs
 from .procedure import Outcome, Procedure
 
 # A search lowers the RSS by luck, the more so the more columns it could have chosen instead. While those are under this
@@ -22,7 +25,10 @@ def reported_model(procedure: Procedure, problem: Problem, terms: Terms, outcome
     if path.average is not None and procedure.choice.is_open:
         models = Fits(path.columns, path.coefs, nuisance=path.nuisance)
         model = problem.report(problem.mixture(models, path.average.weights))
-        return replace(model, separated=path.average.separated)
+        if not len(path.average.separated):
+            return model
+        limit = problem.report(problem.mixture(_limits(problem, terms, path), path.average.weights))
+        return replace(model, deviance=limit.deviance, llf=limit.llf, separated=path.average.separated)
     if method.subsets:
         return _with_uncertainty(method.refit(problem, terms, outcome.plan, path, outcome.row), problem, terms)
     separated = _separated(method, problem, terms, outcome)
@@ -31,6 +37,19 @@ def reported_model(procedure: Procedure, problem: Problem, terms: Terms, outcome
     limit = problem.report(path.only(outcome.row))
     finite = method.finite(problem, terms, outcome.plan, path, outcome.row)
     return replace(limit.with_coefficients(finite), separated=separated)
+
+
+def _limits(problem: Problem, terms: Terms, path: Path) -> Fits:
+    """An average's models as their likelihoods have them, and not with Firth's estimates."""
+    assert path.members is not None and path.nuisance is not None
+    coefs, nuisance = np.zeros_like(path.coefs), path.nuisance.copy()
+    for row, members in enumerate(path.members):
+        jobs.checkpoint()
+        columns = terms.columns(members)
+        estimate = problem.estimate(columns)
+        coefs[row, path.columns.searchsorted(columns)] = estimate.slopes
+        nuisance[row] = estimate.nuisance
+    return Fits(path.columns, coefs, nuisance=nuisance)
 
 
 def predicting_path(method: Method, problem: Problem, terms: Terms, outcome: Outcome) -> Path:

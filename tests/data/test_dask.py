@@ -160,3 +160,13 @@ def test_parquet_files_give_the_seeded_folds_of_pandas(tmp_path):
     dd.from_pandas(frame, 6).to_parquet(tmp_path)
     for formula in ("y ~ .", "y ~ x0 + x1"):
         close(*(select(formula, data, cv=4).path["cv"] for data in (dd.read_parquet(tmp_path), frame)))
+
+
+def test_a_selection_inside_a_task_gives_up_the_workers_only_thread():
+    def task():
+        return select("y ~ .", dd.from_pandas(numeric(), 3), cv=0.3, n_jobs=2).terms
+
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    expected = task()
+    with Client(processes=False, protocol="tcp", **options) as client:
+        assert client.submit(task).result(timeout=60) == expected

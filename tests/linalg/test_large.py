@@ -163,3 +163,12 @@ def test_a_large_fold_that_fits_almost_exactly_is_solved_tightly():
     frame = numeric(n=5000, p=42, rho=0.9999, noise=1e-4).assign(g=np.resize(list("abc"), 5000))
     fit = select("y ~ .", frame, "group_lasso", cv=3)
     close(fit.path["cv"], select("y ~ .", frame, "group_lasso", cv=3, penalty=fit.path["penalty"]).path["cv"], 1e-4)
+
+
+@pytest.mark.parametrize("method", ["ridge", "elastic_net"])
+def test_a_penalised_fit_in_panels_keeps_its_weights(monkeypatch, method):
+    frame, weights = numeric(n=120, p=14), np.arange(120) % 4 + 2
+    expected = select("y ~ .", frame, method, weights=weights, penalty=0.05)
+    monkeypatch.setattr(fitting, "MOST_COLUMNS", 5)
+    monkeypatch.setattr(fitting, "PANEL", 4)
+    close(select("y ~ .", frame, method, weights=weights, penalty=0.05).params, expected.params, 1e-7)

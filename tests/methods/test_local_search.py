@@ -1,11 +1,14 @@
 """Best subset where no proof is in reach."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from regselect import SelectionWarning, compare, select
 from regselect.linalg import Terms
 from regselect.methods.subset import best, estimate, local, proof
+from regselect.runtime import jobs
 
 from ..helpers import close, hierarchical, mixed, numeric, reference, same_fit, tangled
 
@@ -141,3 +144,15 @@ def test_reruns_repeat_a_local_search():
     assert found.stability(10).frequency.equals(proven.stability(10).frequency)
     table = compare("y ~ .", frame, {"found": {"method": "best", "time_limit": 0}, "best": {}}, cv=3).table
     close(table.loc["found", "mse"], table.loc["best", "mse"])
+
+
+@pytest.mark.parametrize("options", [{}, {"cv": 3}])
+def test_past_the_time_limit_a_likelihood_search_only_walks_forward_while_that_gains(monkeypatch, options):
+    frame = numeric(n=300, p=40).assign(y=lambda rows: rows["y"] > 0)
+    ticks = itertools.count()
+    monkeypatch.setattr(jobs, "clock", lambda: 100.0 * next(ticks))
+    with pytest.warns(SelectionWarning, match="not proven"):
+        fit = select("y ~ .", frame, "best", family="binomial", time_limit=5, **options)
+    assert fit.path["model_size"].max() < 20 and {"x0", "x1"} <= set(fit.terms)
+    with pytest.warns(SelectionWarning, match="not proven"):
+        assert fit.choose(size=25).size == 25

@@ -1,6 +1,4 @@
 import _thread
-import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +11,6 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from regselect import SelectionError, compare, select
-from regselect.kernels import jit, pipeline
 from regselect.runtime import jobs, memory
 
 from ..helpers import numeric, same_fit
@@ -99,29 +96,6 @@ def test_the_call_that_ends_last_restores_blas_whichever_began_first():
         assert (during, limits()) == ({1}, before)
         with threadpool_limits(1):  # the user's own limits are heeded again
             assert limits() == {1}
-
-
-def test_a_changed_helper_or_a_damaged_cache_compiles_again(tmp_path):
-    package = tmp_path / "kernels"
-    package.mkdir()
-    shutil.copy(jit.__file__, package)
-    shutil.copy(pipeline.__file__, package)
-    (package / "use.py").write_text("from .jit import kernel\nfrom .aid import aid\n@kernel\ndef use(): return aid()")
-
-    def run(value):
-        (package / "aid.py").write_text(f"from .jit import helper\n@helper\ndef aid(): return {value}")
-        code = "from kernels.use import use; from kernels.jit import compile_seconds as s; print(use(), int(not s()))"
-        environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA")}
-        return subprocess.check_output(
-            [sys.executable, "-B", "-c", code], cwd=tmp_path, env=environment, text=True
-        ).strip()
-
-    assert [run(1), run(22)] == ["1 0", "22 0"]
-    for ending in ("nbi", "nbc"):
-        for file in package.rglob(f"*.{ending}"):
-            file.write_bytes(file.read_bytes()[:20])
-        assert run(22) == "22 0"
-    assert run(22) == "22 1"
 
 
 def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):

@@ -4,6 +4,7 @@ Run it once for each format, with the oldest supported libraries: python tests/s
 """
 
 import gzip
+import itertools
 import pickle
 import sys
 import warnings
@@ -69,6 +70,28 @@ def make(version):
         made["classifier"] = SelectionClassifier(criterion="aic").fit(
             data[["Income", "Limit", "Student"]], data["Married"]
         )
+        families = [
+            "binomial",
+            probit,
+            "poisson",
+            "negative_binomial",
+            sm.families.NegativeBinomial(alpha=0.5),
+            "gamma",
+        ]
+        for (i, family), method in itertools.product(enumerate(families), ["forward", "average", "elastic_net"]):
+            response = "Married" if i < 2 else "Cards"
+            made[f"family {i} {method}"] = select(
+                f"{response} ~ Income + Limit + Student", data, method, family=family, include="Income"
+            )
+        with warnings.catch_warnings(action="ignore"):
+            made["separated"] = select("I(Cards > 4) ~ Income + Ethnicity", data, family="binomial", include=".")
+        made["clusters"] = select(PLAIN, data, groups="Education", include="Income")
+        made["fixed effects"] = select(
+            "Balance ~ Income + Limit + Ethnicity", data, groups="Ethnicity", include="Ethnicity"
+        )
+        made["sampled"] = select("Married ~ Income + Limit", data, family="binomial", weights="Income", include="Limit")
+        made["overfitted"] = select("Balance ~ (Income + Limit + Cards + Rating + Student)^2", data)
+        made["repeated"] = select(PLAIN, data, cv=[(np.arange(40), np.arange(40, 60))] * 2)
     made["comparison"] = compare(PLAIN, data, ["forward", "pcr"], cv=3)
     made["stability"] = made["tests"].stability(10)
     made["estimator"] = SelectionRegressor("lasso", cv=3).fit(data[["Income", "Limit", "Student"]], data["Balance"])

@@ -34,7 +34,8 @@ def agree(found, expected):
         for key in expected:
             agree(found[key], expected[key])
     elif isinstance(expected, float) or (isinstance(expected, list) and any(isinstance(x, float) for x in expected)):
-        close(found, expected, 1e-7, 1e-5)  # SciPy's t quantiles differ in the ninth digit between versions
+        # A criterion that a method lacks is all NaN. SciPy's t quantiles differ in the ninth digit between versions.
+        np.testing.assert_allclose(found, expected, 1e-7, 1e-5)
     else:
         assert found == expected
 

@@ -11,9 +11,10 @@ from .penalty import Penalty
 from .quadratic import Quadratic, QuadraticSolver
 from .solution import Solution
 
-NEAR = 0.7  # the share of its penalty that a gradient must be heading for
+NEAR = 0.8  # the share of its penalty that a gradient must be heading for
 FIRST_GROUPS = 170  # that may join an empty working set at once
 BATCH = 16  # penalties that share a working set
+LIKELIHOOD_BATCH = 10  # fewer, since there every idle column in the set costs a pass over the rows in every round
 
 Block = tuple[Ints, Floats, Floats]  # some columns; and for some penalties, their coefficients and what goes with them
 
@@ -88,7 +89,7 @@ class LikelihoodSteps(Steps):
 
     def likely(self, held: Bools, gradients: Floats, at: Floats, good: int, l1: Floats) -> Bools:
         """Each column costs a pass over the rows in every round, so only those that are heading in are taken."""
-        end, other = l1[:BATCH][-1], max(len(at) - 5, 0)
+        end, other = l1[:LIKELIHOOD_BATCH][-1], max(len(at) - 5, 0)
         if not end:
             return self.penalty.low < self.penalty.high
         ahead = (end - at[-1]) / (at[-1] - at[other]) if at[other] > at[-1] else 0.0
@@ -101,7 +102,7 @@ class LikelihoodSteps(Steps):
     def attempt(self, held: Bools, columns: Ints, l1: Floats, l2: Floats) -> tuple[Floats, Floats, Floats]:
         earlier = self.earlier[:, np.r_[columns, len(self.b) + columns, -1]]
         solver = Irls(self.problem, self.penalty.among(held), columns, earlier, self.solved)
-        batch = len(l1) if held.all() else BATCH
+        batch = len(l1) if held.all() else LIKELIHOOD_BATCH
         return solver.run(l1[:batch], l2[:batch])
 
     def accept(self, block: Block, gradients: Floats, l1: Floats, l2: Floats) -> None:
