@@ -45,6 +45,7 @@ FAILED, EXACT, FLOOR = range(3)  # what a fit has found: nothing, its deviance, 
 MOST_ROOM = 0.86  # 1 - exp(-2), as the probit's bound needs
 CRAWLING = 40  # steps, by which even a separated fit has usually ended
 NEAR_LIMIT = 7.0  # a log theta this close to its limit stands for the Poisson
+POISSON_LIKE = 3.0  # a theta of so many times the largest count leaves no room for a peak before the limit
 ROUGH = 4.0  # a fit that may end at a floor does so once a step promises a fall in the loss of less than this
 
 
@@ -127,12 +128,12 @@ def _has_floors(s: Glm) -> bool:
 
 
 @helper
-def _direction(s: Glm, k: int) -> tuple[float, float]:
+def _direction(s: Glm, k: int, moves_theta: bool) -> tuple[float, float]:
     """Work out Newton's step and the fall that it promises. Return the step in log theta, and the longest move."""
     R, V, w, cap, turn = s.rows, s.vectors, s.X.shape[1], s.T.shape[1], 0.0
     _factor(s, 0, k)
     s.at[DECREMENT] = dot(V[WHITENED], 0, V[WHITENED], 0, k)
-    if not _has_floors(s):  # the slopes are profiled out of theta's step, and then follow it
+    if moves_theta:  # the slopes are profiled out of theta's step, and then follow it
         for i in range(0, s.n, LANES):
             store(R[SCRATCH], i, load(R[RISE], i) * load(R[RESIDUAL], i))
         for j in range(k):
@@ -163,10 +164,14 @@ def _stride_on(s: Glm, k: int) -> None:
 
 
 @helper
-def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
+def _descend(s: Glm, k: int, limit: float, moves_theta: bool, last_log_theta: float) -> tuple[int, float]:
+    """Take Newton's steps. Return EXACT and the last step in log theta, FLOOR and a loss above `limit`, or FAILED.
+
+    It also gives up if log theta rises past `last_log_theta`.
+    """
     V, at = s.vectors, s.at
     for done in range(150):
-        (turn, length), deviance = _direction(s, k), at[DEVIANCE]
+        (turn, length), deviance = _direction(s, k, moves_theta), at[DEVIANCE]
         fall, noise = at[DECREMENT], 1e-14 * deviance + 1e-15 * (s.H[0, 0] if k else 0.0) + 1e-3 * s.floor
         if done > 60:  # rounding error in the columns can leave a separated fit a slope that never ends
             noise += s.floor
@@ -189,30 +194,43 @@ def _descend(s: Glm, k: int, limit: float) -> tuple[int, float]:
             if share < 1e-18:
                 return FAILED, 0.0
             share, taken = 0.25 * share, share
+        if at[LOG_THETA] > last_log_theta:
+            break
         if done > CRAWLING and share == 1.0:
             _stride_on(s, k)
     return FAILED, 0.0
 
 
 @helper
-def _other_theta(s: Glm) -> float:
-    """A log theta to fit from again, or nan if no other maximum could be higher than the one just found.
+def _try_other_theta(s: Glm, k: int) -> None:
+    """After a fit with theta: look for a higher peak, and leave the coefficients at the better of the two.
 
-    The likelihood can peak both at a finite theta and in the Poisson limit, where a few large counts can be taken for
-    either noise or signal. So a fit that ends at one is tried from the other side.
+    The likelihood can peak both at a finite theta and in the Poisson limit, since a few large counts can be taken for
+    either noise or signal. So a fit that ended at one is tried from the other side.
     """
-    if _has_floors(s):
-        return math.nan
-    if s.at[LOG_THETA] > s.most_log_theta - NEAR_LIMIT:
-        return min(s.cold[1], 0.0)
-    return s.most_log_theta if s.at[DEVIANCE] > s.poisson_floor else math.nan
+    deviance = s.at[DEVIANCE]
+    log_theta = s.at[LOG_THETA]
+    is_finite = log_theta < s.most_log_theta - NEAR_LIMIT
+    for j in range(k):
+        s.vectors[KEPT, j] = s.vectors[B, j]
+    s.at[LOG_THETA] = s.most_log_theta if is_finite else min(s.cold[1], 0.0)
+    evaluate(s, k)
+    found = _descend(s, k, math.inf, False, math.inf)[0]  # the slopes first, or theta would go straight back
+    if found == EXACT and not is_finite:
+        largest_count = max(s.tally[0, s.tally.shape[1] - 1], 1.0)
+        found = _descend(s, k, math.inf, True, math.log(POISSON_LIKE * largest_count))[0]
+    if found != EXACT or not s.at[DEVIANCE] < deviance - s.floor:
+        for j in range(k):
+            s.vectors[B, j] = s.vectors[KEPT, j]
+        s.at[LOG_THETA] = log_theta
+        evaluate(s, k)
 
 
 @helper
-def _start_cold(s: Glm, k: int, log_theta: float) -> None:
+def _start_cold(s: Glm, k: int) -> None:
     for j in range(k):
         s.vectors[B, j] = 0.0 if j else s.cold[0]
-    s.at[LOG_THETA] = log_theta
+    s.at[LOG_THETA] = s.cold[1]
     evaluate(s, k)
 
 
@@ -223,32 +241,22 @@ def fit(s: Glm, k: int, limit: float) -> tuple[int, float]:
     Return what was found, and that loss. The fit may stop at a floor that is above `limit`. The solution is
     B + STEP, which the rows and T are one small step short of.
     """
+    has_theta = not _has_floors(s)
     is_cold = not evaluate(s, k) <= s.cold[2] * (1.0 + 1e-9)
     if is_cold:
-        _start_cold(s, k, s.cold[1])
-    found, value = _descend(s, k, limit)
+        _start_cold(s, k)
+    found, value = _descend(s, k, limit, has_theta, math.inf)
     if found == FAILED and not is_cold:
-        _start_cold(s, k, s.cold[1])
-        found, value = _descend(s, k, limit)
+        _start_cold(s, k)
+        found, value = _descend(s, k, limit, has_theta, math.inf)
+    is_at_limit = s.at[LOG_THETA] > s.most_log_theta - NEAR_LIMIT
+    if found == EXACT and has_theta and (is_at_limit or s.at[DEVIANCE] > s.poisson_floor):
+        _try_other_theta(s, k)
+        found, value = _descend(s, k, limit, has_theta, math.inf)
     if found != EXACT:
         return found, value if found == FLOOR else math.nan
-
-    other = _other_theta(s)
-    if not math.isnan(other):
-        deviance = s.at[DEVIANCE]
-        log_theta = s.at[LOG_THETA]
-        for j in range(k):
-            s.vectors[KEPT, j] = s.vectors[B, j]
-        _start_cold(s, k, other)
-        found, value = _descend(s, k, limit)
-        if found == FAILED or not s.at[DEVIANCE] < deviance + s.floor:
-            for j in range(k):
-                s.vectors[B, j] = s.vectors[KEPT, j]
-            s.at[LOG_THETA] = log_theta
-            evaluate(s, k)
-            found, value = _descend(s, k, limit)
     s.at[LOG_THETA] += value
-    return found, loss(s, max(s.at[DEVIANCE] - s.at[DECREMENT], 0.0))
+    return EXACT, loss(s, max(s.at[DEVIANCE] - s.at[DECREMENT], 0.0))
 
 
 @helper
