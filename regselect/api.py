@@ -80,7 +80,7 @@ def select(
     seed : int
         Seeds the folds and any resampling. The same seed gives the same answer on any number of threads.
     n_jobs : int, optional
-        The number of threads. By default, one for each core.
+        The number of threads. By default, one for each core that the process may use.
     progress : bool, optional
         Whether to show a progress bar. By default one appears after two seconds.
     **options

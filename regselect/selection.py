@@ -398,6 +398,7 @@ class Selection(Reported):
         For subsets they behave as those of ``smf.ols`` or ``smf.glm`` on `formula` do. For PCR and PLS they are the
         same on the scores, and for shrinkage they are regularized results. Their `predict` takes a frame of raw
         columns, or an array in the order of their `params`. Their p-values take the model as given; see `inference`.
+        With `groups`, their covariance is the jackknife's.
         """
         return export(self._result)
 
@@ -478,7 +479,8 @@ class Selection(Reported):
         -------
         DataFrame
             For each column but the intercept: ``coef``, ``p_value``, ``lower``, ``upper``; the ``std_err``, which takes
-            the model as given; and ``joint_p_value``, which tests all the columns of its term together.
+            the model as given; and ``joint_p_value``, which tests all the columns of its term together. After double
+            selection, ``attrs["controls"]`` names the controls.
         """
         with jobs.job(*self._result.running):
             return infer(self._result, level, how, cov, terms).table

@@ -74,7 +74,7 @@ def _leverages(result: Result, weights: Floats) -> Floats:
 
 
 def panels(result: Result, ax: Any) -> Any:
-    """The four of R's plot.lm."""
+    """The four of R's plot.lm. For a GLM, the first three have deviance residuals."""
     if ax is not None and np.size(ax) != 4:
         raise SelectionError('kind="diagnostics" has four panels. Pass four axes, as from plt.subplots(2, 2), or none.')
     model, found, ax = result.model, _Residuals.of(result, "The diagnostic plots"), drawing.panels(ax, 2, 2, 2.9)

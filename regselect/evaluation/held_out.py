@@ -35,10 +35,10 @@ def _in_folds(result: Result, cv: Any) -> Evaluation:
 
     assert index is not None
     found, places, notes = _predict_in_folds(result, outer)
-    scores = accuracy(found, result.model)
-    if outer.count < len(places):
-        scores |= discrimination(found, result.model)
-    else:
+    scores = accuracy(found, result.model) | discrimination(found, result.model)
+    # A fold of one row, or of one group that is all of a class, has nothing to compare.
+    is_by_group = rows.groups is not None and outer.count > 10 and np.isnan(scores.get("auc", 0))
+    if outer.count == len(places) or is_by_group:
         larger = rows.scheme(min(10, max(rows.n // 3, 2)) if rows.groups is None else None, seed)
         scores |= discrimination(_predict_in_folds(result, larger)[0], result.model)
         names = "calibration slope and AUC are" if "auc" in scores else "calibration slope is"

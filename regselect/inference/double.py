@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Bools, Ints
+from ..design import Term
 from ..errors import SelectionError, listing
-from ..linalg import Terms, in_turn
+from ..linalg import Terms, in_turn, owners
 from ..problems import LeastSquares, Problem
 from ..runtime import jobs
 from ..tuning import Procedure, Result, run
@@ -50,10 +51,14 @@ def _made_from(result: Result, treatments: Bools) -> Bools:
     """The treatments, their interactions, and any function of one that is a bare column, such as I(t^2) of t."""
     encoding, terms = result.design.encoding, result.terms
     # With split factors, several of the search's terms belong to one of the formula's.
-    variables = [encoding.terms[t] for t in encoding.starts.searchsorted(terms.starts[:-1], side="right") - 1]
-    bare = {variables[t][0] for t in np.flatnonzero(treatments) if len(variables[t]) == 1}
-    uses_one = [any(bare.intersection(encoding.reader.columns_of(name)) for name in term) for term in variables]
-    return terms.with_interactions(treatments | np.array(uses_one, dtype=bool))
+    origins = [encoding.terms[t] for t in owners(encoding.starts, terms.starts[:-1]).tolist()]
+    own = {origins[t] for t in np.flatnonzero(treatments).tolist()}
+    bare = {term[0] for term in own if len(term) == 1}
+
+    def uses_treatment(term: Term) -> bool:
+        return term not in own and any(bare.intersection(encoding.reader.columns_of(name)) for name in term)
+
+    return terms.with_interactions(treatments | np.array([uses_treatment(term) for term in origins], dtype=bool))
 
 
 def _predictors(result: Result, candidates: Bools, treated: Ints) -> Ints:

@@ -41,7 +41,7 @@ class Predictor:
     interval: str | None = None
     level: float = 0.95
     which: str = "mean"
-    reach: Floats | None = None  # what a prediction interval adds, where it is the same for every row
+    reach: Floats | None = None  # what a prediction interval adds, by the quantiles of held-out residuals
     inverse: Inverse | None = None
 
     def __call__(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame:
@@ -56,6 +56,16 @@ class Predictor:
         fit = to_mean(linear) if model.mixture is None or self.which == "linear" else model.mean(X, offset)
         if self.interval is None:
             return pd.Series(fit, index=index, name=self.encoding.response if inverse is None else inverse.name)
-        reach = model.margin(X, self.level, is_new_row)[:, None] * [-1, 1] if self.reach is None else self.reach
+        reach = self._reach(X, is_new_row)
         ends = (inverse.of_value if inverse and is_new_row else to_mean)(linear[:, None] + reach)
         return pd.DataFrame(np.column_stack([fit, ends]), index, ["fit", "lower", "upper"])
+
+    def _reach(self, X: Floats, is_new_row: bool) -> Floats:
+        """What each end of an interval adds to the linear predictor."""
+        if self.reach is not None and self.model.covariance_root is None:
+            return self.reach
+        ordinary = self.model.margin(X, self.level, is_new_row)[:, None] * [-1, 1]
+        if self.reach is None:
+            return ordinary
+        # Held-out residuals allow for the search, and the ordinary interval for a row that lies far from the others.
+        return np.column_stack([np.fmin(ordinary[:, 0], self.reach[0]), np.fmax(ordinary[:, 1], self.reach[1])])
