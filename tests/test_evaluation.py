@@ -181,7 +181,7 @@ def test_only_known_transforms_are_undone():
 def test_folds_with_other_intercepts_do_not_seem_to_rank_the_rows(cv):
     frame = numeric(n=63, p=1).assign(y=lambda rows: rows.index % 3 == 0)
     scores = select("y ~ x0", frame, family="binomial", max_size=0).evaluate(cv=cv).scores
-    assert scores["auc"] == 0.5 and np.isnan(scores["calibration_slope"])
+    assert abs(scores["auc"] - 0.5) < 1e-12 and np.isnan(scores["calibration_slope"])
     assert np.isnan(select("y ~ x0", numeric(n=63), max_size=0).evaluate(cv=cv).scores["calibration_slope"])
 
 
@@ -231,3 +231,19 @@ def test_prediction_intervals_allow_for_a_search_among_many_columns():
         band = select("y ~ .", frame[:100]).remove_data().predict(frame[100:], "prediction")
         covered.append(frame["y"][100:].between(band["lower"], band["upper"]).mean())
     assert 0.92 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize("cv", [10, "loo"])
+def test_columns_that_vary_only_between_groups_get_their_auc_and_slope(cv):
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(30), 20)
+    frame = pd.DataFrame({"x": rng.normal(size=30)[groups], "g": groups})
+    frame["y"] = rng.logistic(size=600) < 1.5 * frame["x"]
+    scores = select("y ~ x", frame, family="binomial", groups="g", include="x").evaluate(cv=cv).scores
+    close(scores["auc"], metrics.roc_auc_score(frame["y"], frame["x"]), atol=0.05)
+    close(scores["calibration_slope"], 1, atol=0.2)
+
+
+def test_single_steps_ahead_are_pooled_and_never_see_the_future():
+    found = select("y ~ x0 + x1", numeric()).evaluate(cv=TimeSeriesSplit(30, test_size=1))
+    close(found.scores["calibration_slope"], np.polyfit(found.predictions, found.observed, 1)[0])
+    assert not found.notes

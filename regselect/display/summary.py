@@ -74,7 +74,7 @@ def _overview(result: Result) -> list[str]:
     measures = [
         f"{'RSS' if family.is_gaussian else 'Deviance'} {number(model.deviance, 7)}",
         f"{'R2' if family.is_gaussian else 'share explained'} {model.explained:z.4f}",
-        f"log-likelihood {result.model.llf:.2f}",
+        f"log-likelihood {result.model.llf:z.2f}",
     ]
     measures += [] if model.theta is None else [f"theta {model.theta:.5g}"]
     second = f"Chosen {how_chosen(result)}: {', '.join(what)}."

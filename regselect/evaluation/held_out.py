@@ -35,16 +35,27 @@ def _in_folds(result: Result, cv: Any) -> Evaluation:
 
     assert index is not None
     found, places, notes = _predict_in_folds(result, outer)
-    scores = accuracy(found, result.model) | discrimination(found, result.model)
-    # A fold of one row, or of one group that is all of a class, has nothing to compare.
-    is_by_group = rows.groups is not None and outer.count > 10 and np.isnan(scores.get("auc", 0))
-    if outer.count == len(places) or is_by_group:
-        larger = rows.scheme(min(10, max(rows.n // 3, 2)) if rows.groups is None else None, seed)
-        scores |= discrimination(_predict_in_folds(result, larger)[0], result.model)
-        names = "calibration slope and AUC are" if "auc" in scores else "calibration slope is"
-        notes.append(f"Rows are compared only within a fold, so the {names} from {larger.describe()}.")
+    compared, note = _comparable(result, outer, found)
+    scores = accuracy(found, result.model) | discrimination(compared, result.model)
+    notes += note
     how = f"{result.describe_folds(outer)}, with the whole selection repeated in each fold"
     return _evaluation(result, found, scores, index[places], how, notes)
+
+
+def _comparable(result: Result, outer: Splits, found: Predictions) -> tuple[Predictions, list[str]]:
+    """Predictions in folds that hold several rows or groups each, since only those of one fold are compared."""
+    rows = result.rows("evaluate(cv=)")
+    tested = np.arange(found.rows.n) if found.rows.groups is None else found.rows.groups
+    units = rows.n if rows.groups is None else int(rows.groups.max()) + 1
+    if np.unique([found.folds, tested], axis=1).shape[1] >= 2 * outer.count or units < 4:
+        return found, []
+    if outer.pairs is not None and any(len(train) + len(test) < rows.n for train, test in outer.pairs):
+        # Each model has only its own past, say, and not all the other rows. So the folds may be pooled.
+        return replace(found, folds=0 * found.folds), []
+    larger = rows.scheme(min(max(units // 3, 2), 10), result.procedure.seed)
+    names = "calibration slope and AUC are" if rows.is_binomial else "calibration slope is"
+    note = f"Only rows of one fold are compared, so the {names} from {result.describe_folds(larger)}."
+    return _predict_in_folds(result, larger)[0], [note]
 
 
 def _predict_in_folds(result: Result, outer: Splits) -> tuple[Predictions, Ints, list[str]]:

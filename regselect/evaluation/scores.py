@@ -67,23 +67,25 @@ def discrimination(found: Predictions, model: Model) -> dict[str, float]:
 
 
 def _calibration_slope(found: Predictions, model: Model) -> float:
-    """The slope of the response on the linear predictor, which is centred in each fold. The offset keeps its own."""
+    """The slope of the response on the linear predictor within folds. The offset keeps its slope of 1.
+
+    Each fold's mean predictor is a second column, which takes up the differences between the folds.
+    """
     rows, folds = found.rows, found.folds
     weights = rows.own(rows.weights)
     # Measured from one of the fold's own rows, a constant prediction is exactly zero.
-    linear = found.linear - found.linear[np.unique(folds, return_index=True)[1]][folds]
-    linear -= (np.bincount(folds, weights * linear) / np.bincount(folds, weights))[folds]
-    line = Rows(np.column_stack([linear, rows.y]), weights, True)
+    origins = found.linear[np.unique(folds, return_index=True)[1]][folds]
+    means = (np.bincount(folds, weights * (found.linear - origins)) / np.bincount(folds, weights))[folds]
+    line = Rows(np.column_stack([found.linear - origins - means, origins + means, rows.y]), weights, True)
     line.offset = rows.own(rows.offset, 0.0)
+    if not line.moments.squares[0]:
+        return np.nan
     problem: Problem = LeastSquares(line, True) if model.family.is_gaussian else Likelihood(line, True, model.family)
-    slope = np.zeros(1, dtype=np.int64)
     try:
-        estimate = problem.estimate(slope)
+        slope = problem.estimate(np.arange(2)).slopes[0]
     except SelectionError:  # the rows are all of one class
         return np.nan
-    if not estimate.size:
-        return np.nan
-    return np.copysign(np.inf, estimate.slopes[0]) if len(problem.unbounded(slope)) else estimate.slopes[0]
+    return np.copysign(np.inf, slope) if 0 in problem.unbounded(np.arange(2)) else slope
 
 
 def _area_under_curve(found: Predictions) -> float:

@@ -360,6 +360,8 @@ class Likelihood(Problem):
             raise no_maximum()
         first, params = int(self.intercept), back @ coefs
         model = self._model(fit.rows[first:] - first, params[first:], float(params[:first].sum()), law, linear)
+        if len(separated) and model.deviance < self.response.floor:  # every row is separated
+            model = replace(model, deviance=0.0)
         return replace(model, covariance_root=back @ root, separated=separated)
 
     def report(self, fits: Fits) -> Model:

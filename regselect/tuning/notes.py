@@ -88,7 +88,7 @@ def _is_binary(sample: Sample) -> bool:
     return bool(0 < mean < 1 and abs(sample.moments.spreads[-1] ** 2 - mean * (1 - mean)) < 1e-12)
 
 
-def family_notes(sample: Sample, encoding: Encoding, model: Model, df: float) -> list[str]:
+def family_notes(procedure: Procedure, sample: Sample, encoding: Encoding, model: Model, df: float) -> list[str]:
     """Where the response suggests another family."""
     family, mean = encoding.family, sample.moments.mean[-1]
     if family.is_gaussian and _is_binary(sample):
@@ -101,10 +101,13 @@ def family_notes(sample: Sample, encoding: Encoding, model: Model, df: float) ->
             f"The counts vary {ratio:.3g} times as much as a Poisson model allows, so its criteria "
             'keep too many terms and its intervals are too narrow. Use family="negative_binomial".'
         ]
-    if family.name == "binomial" and (ratio := overdispersion(sample.in_memory(""), model, df)):
+    is_by_folds = procedure.choice.criterion == "cv"
+    is_harmed = procedure.method.subsets or not is_by_folds
+    if family.name == "binomial" and is_harmed and (ratio := overdispersion(sample.in_memory(""), model, df)):
+        remedy = "inference()" if is_by_folds else "cross-validation to choose, and inference() for intervals"
         return [
             f"The numbers of events vary {ratio:.3g} times as much as a binomial model allows, so its criteria keep "
-            'too many terms and its ordinary intervals are too narrow. Use criterion="cv", and inference().'
+            f"too many terms and its ordinary intervals are too narrow. Use {remedy}."
         ]
     if family.estimates_theta and model.theta is not None and model.theta > 1e4 * max(mean, 1):
         return [

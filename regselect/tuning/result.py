@@ -70,7 +70,7 @@ def select_and_fit(
         *criterion_notes(procedure, terms, problem.sample),
         *search_notes(procedure.choice, outcome),
         *procedure.method.notes(outcome.path, outcome.plan),
-        *family_notes(problem.sample, design.encoding, model, outcome.path.df[outcome.row]),
+        *family_notes(procedure, problem.sample, design.encoding, model, outcome.path.df[outcome.row]),
         *separation_notes(terms, model.separated),
     )
     return Result(design, terms, procedure, splits, outcome, model, notes, running)
