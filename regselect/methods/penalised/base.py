@@ -50,6 +50,7 @@ class Penalised(Method):
     axis = "penalty"
     textbook_rows: ClassVar[int] = 2  # the textbook's lambda is this times n alpha
     depths: ClassVar[tuple[float, float]] = (1e-4, 1e-2)  # of the default grid, on tall and on wide data
+    fold_tolerance: ClassVar[float] = FOLD_TOLERANCE
     penalty: Any = None
     penalty_factor: Any = None
     bounds = None  # a method may make this an option of its own
@@ -122,7 +123,7 @@ class Penalised(Method):
 
     def tolerance(self, plan: SearchPlan) -> float:
         """That of least squares, for the solvers that only approach their solution."""
-        return FOLD_TOLERANCE if plan.in_fold else TOLERANCE
+        return self.fold_tolerance if plan.in_fold else TOLERANCE
 
     def factors(self, terms: Terms) -> Floats:
         """Of each term's penalty."""

@@ -148,6 +148,7 @@ def _triangular_basis(gram: Floats) -> Floats | None:
 class GroupLasso(Penalised):
     name, title, criteria = "group_lasso", "Group lasso", ("cv",)
     coding_free = True
+    fold_tolerance = 1e-9  # block descent is slowest along the effects of rare levels, which held-out rows need
 
     def span(self, scaled: Scaled, terms: Terms) -> tuple[float, float]:
         whitened = _Whitened(geometry(scaled), terms, self.factors(terms))

@@ -25,7 +25,7 @@ from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and residuals of unit variance.
 TOLERANCE = 1e-9
-FOLD_TOLERANCE = 1e-7  # a fold's path is only scored, and never reported
+FOLD_TOLERANCE = 3e-7  # a fold's path is only scored, and never reported
 SLICE = 3e7  # numbers in the working set times penalties, between looks at Ctrl-C
 
 

@@ -13,7 +13,7 @@ from .states import solver_state
 
 # How far a gradient may miss the optimality conditions, for a column and a response of unit variance.
 TOLERANCE = 1e-10
-FOLD_TOLERANCE = 1e-9  # a fold's path is only scored, and never reported
+FOLD_TOLERANCE = 1e-8  # a fold's path is only scored, and never reported
 MOST_GRAM_COLUMNS = 2000  # of a working set on wide data
 
 # |y - Xb|^2 / 2, as `Standardised` offers it: X, copies of its `columns`, and y; their cross-products `gram` and
