@@ -32,7 +32,6 @@ def _in_folds(result: Result, cv: Any) -> Evaluation:
     check_repeatable(result, "evaluate(cv=)")
     rows, index, seed = result.rows("evaluate(cv=)"), result.design.index, result.procedure.seed
     outer = result.scheme if cv is None else later_splits(rows, index, cv, seed)
-
     assert index is not None
     found, places, notes = _predict_in_folds(result, outer)
     compared, note = _comparable(result, outer, found)

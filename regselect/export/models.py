@@ -89,7 +89,9 @@ class FormulaGLM(_Orthonormal, FullRankGLM):
             linear = self.exog @ np.asarray(start_params)
         start = (self.var_weights * linear) @ Q
         if is_reported and len(result.model.separated):
-            solved = _at_firths_estimates(inner, start, options)
+            solved = _without_fitting(inner, start, "Firth", options)  # a fit would run off to infinity
+        elif is_reported and np.allclose(inner.predict(start), inner.endog, rtol=0):
+            solved = _without_fitting(inner, start, "newton", options)  # IRLS would take tiny units for separation
         else:
             solved = inner.fit(start, *args, **options)
         self.mu, self.scale, self.scaletype = solved.mu, solved.scale, inner.scaletype
@@ -107,11 +109,15 @@ class FormulaGLM(_Orthonormal, FullRankGLM):
         return results
 
 
-def _at_firths_estimates(model: Any, params: Floats, options: dict[str, Any]) -> Any:
-    """Results without a fit, which would run off to infinity."""
-    model.scaletype, model.scale, model.mu = None, 1.0, model.predict(params)
+def _without_fitting(model: Any, params: Floats, method: str, options: dict[str, Any]) -> Any:
+    """Results at estimates that `method` has already found."""
+    model.scaletype = options.get("scale")
+    model.mu = model.predict(params)
+    model.scale = model.estimate_scale(model.mu)
     covariance = np.linalg.inv(-model.hessian(params, scale=1.0, observed=False))
     asked = {name: options[name] for name in ("cov_type", "cov_kwds", "use_t") if name in options}
-    results = GLMResults(model, params, covariance, 1.0, **asked)
-    results.method, results.converged, results.fit_history = "Firth", True, {"iteration": 0}
+    results = GLMResults(model, params, covariance, model.scale, **asked)
+    results.method = method
+    results.converged = True
+    results.fit_history = {"iteration": 0}
     return results

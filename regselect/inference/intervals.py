@@ -57,7 +57,7 @@ def infer(result: Result, level: float, how: str, cov: Any, terms: Any, widest: 
         adjustment = select_controls(result, _treatments(result, None if terms is None else wanted))
         wanted, columns = adjustment.treatments, adjustment.columns
         if adjustment.left_out:
-            warn(left_out_note(adjustment.left_out))
+            warn(_left_out_warning(adjustment.left_out))
     elif how == "split":
         half, columns = _split(result)
         problem, columns = half, _independent(problem, columns)
@@ -86,7 +86,7 @@ def infer(result: Result, level: float, how: str, cov: Any, terms: Any, widest: 
     return Inference(table, shown, model, level, way, cov, groups, adjustment)
 
 
-def left_out_note(names: list[str]) -> str:
+def _left_out_warning(names: list[str]) -> str:
     return (
         f"Double selection leaves out {listing(names)}, which the chosen model has, so that the estimate is an average "
         "effect. To test how the effect varies, pass such terms as include= too."

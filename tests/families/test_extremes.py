@@ -52,6 +52,7 @@ def test_an_offset_on_the_wrong_scale_still_solves_the_score_equations(scale):
     close(fit.resid @ np.c_[np.ones(400), frame["x0"]], [0, 0], atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error:Perfect separation")
 @pytest.mark.parametrize("unit", [1e-30, 1e-17, 1e25])
 @pytest.mark.parametrize("method", ["best", "average", "lasso"])
 def test_a_gamma_fit_does_not_depend_on_the_unit_of_the_response(method, unit):
